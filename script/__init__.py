@@ -1,0 +1,1 @@
+"""Transactions, signature hashes, signature checks and the script interpreter. No I/O."""

@@ -1,0 +1,1 @@
+"""Coins, undo data, blocks and the block index on disk. No rules."""

@@ -1,0 +1,1 @@
+"""The header tree, fork choice, the connect pipeline, reorganisation and replay."""

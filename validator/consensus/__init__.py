@@ -1,0 +1,1 @@
+"""Network parameters as data; header, transaction and block rules as pure functions."""

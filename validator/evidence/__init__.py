@@ -1,0 +1,1 @@
+"""Lanes, their artifacts, and the checks that admit them as evidence."""
