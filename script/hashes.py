@@ -1,0 +1,74 @@
+"""The hash functions Bitcoin uses."""
+
+import hashlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hashlib import _Hash as Hasher
+
+# Copying a prepared hasher is faster than asking OpenSSL for a new one.
+new_sha256 = hashlib.sha256().copy
+
+
+def sha256(data: bytes) -> bytes:
+    hasher = new_sha256()
+    hasher.update(data)
+    return hasher.digest()
+
+
+def hash256(data: bytes) -> bytes:
+    """SHA-256 twice: the hash of blocks, transactions and merkle nodes."""
+    inner, outer = new_sha256(), new_sha256()
+    inner.update(data)
+    outer.update(inner.digest())
+    return outer.digest()
+
+
+def sha1(data: bytes) -> bytes:
+    return hashlib.sha1(data).digest()
+
+
+def _hash_after(prefix: "Hasher") -> Callable[[bytes], bytes]:
+    resume = prefix.copy
+
+    def finish(data: bytes) -> bytes:
+        hasher = resume()
+        hasher.update(data)
+        return hasher.digest()
+
+    return finish
+
+
+def find_ripemd160() -> Callable[[bytes], bytes]:
+    try:
+        return _hash_after(hashlib.new("ripemd160"))
+    except ValueError:  # OpenSSL 3.0.0 to 3.0.6 leave it out
+        from Crypto.Hash import RIPEMD160
+
+        return lambda data: RIPEMD160.new(data).digest()
+
+
+ripemd160 = find_ripemd160()
+
+
+def hash160(data: bytes) -> bytes:
+    return ripemd160(sha256(data))
+
+
+def tagged_hash(tag: str) -> Callable[[bytes], bytes]:
+    """The BIP340 hash function for a tag."""
+    return _hash_after(hashlib.sha256(sha256(tag.encode()) * 2))
+
+
+def to_hex(digest: bytes) -> str:
+    """A block hash or txid as people write it: byte-reversed."""
+    return digest[::-1].hex()
+
+
+def from_hex(text: str) -> bytes:
+    """The inverse of `to_hex`."""
+    digest = bytes.fromhex(text)
+    if len(digest) != 32:
+        raise ValueError(f"a hash has 64 hex digits, not {2 * len(digest)}")
+    return digest[::-1]

@@ -1,0 +1,143 @@
+"""The table of opcodes and the loop that runs a script: Core's EvalScript."""
+
+import operator
+import sys
+
+from script import hashes, signatures
+from script import opcodes as op
+from script import operations as do
+from script.errors import Code, ScriptError
+from script.flags import MINIMALDATA
+from script.machine import MAX_ITEM_SIZE, MAX_OPS, MAX_STACK_SIZE, TAPSCRIPT, Handler, Machine, Stack
+from script.opcodes import OP_16, OP_PUSHDATA4
+from script.program import DATA_OFFSET, MAX_SCRIPT_SIZE, is_minimal_push, split
+from script.sighash import NO_CODESEPARATOR
+
+_DISABLED = [
+    *(op.OP_CAT, op.OP_SUBSTR, op.OP_LEFT, op.OP_RIGHT, op.OP_INVERT, op.OP_AND, op.OP_OR, op.OP_XOR),
+    *(op.OP_2MUL, op.OP_2DIV, op.OP_MUL, op.OP_DIV, op.OP_MOD, op.OP_LSHIFT, op.OP_RSHIFT),
+]
+# These act inside a skipped branch too. The range takes in VERIF and VERNOTIF, which therefore always fail.
+_NEVER_SKIPPED = frozenset([*range(op.OP_IF, op.OP_ENDIF + 1), op.OP_CODESEPARATOR, *_DISABLED])
+
+# opcode: (stack items needed, what it does). An opcode that must test something else first counts for itself.
+_OPERATIONS: dict[int, tuple[int, Handler]] = {
+    op.OP_1NEGATE: (0, do.constant(-1)),
+    **{op.OP_1 + n - 1: (0, do.constant(n)) for n in range(1, 17)},
+    **dict.fromkeys(_DISABLED, (0, do.fail(Code.DISABLED_OPCODE))),
+    **dict.fromkeys([op.OP_NOP1, *range(op.OP_NOP4, op.OP_NOP10 + 1)], (0, do.upgradable_nop)),
+    op.OP_NOP: (0, do.nop),
+    op.OP_IF: (0, do.branch(taken_when=True)),
+    op.OP_NOTIF: (0, do.branch(taken_when=False)),
+    op.OP_ELSE: (0, do.else_),
+    op.OP_ENDIF: (0, do.endif),
+    op.OP_VERIFY: (1, do.verify),
+    op.OP_RETURN: (0, do.fail(Code.OP_RETURN)),
+    op.OP_TOALTSTACK: (1, do.to_altstack),
+    op.OP_FROMALTSTACK: (0, do.from_altstack),
+    op.OP_2DROP: (2, do.remove(depth=2, count=2)),
+    op.OP_2DUP: (2, do.copy_to_top(depth=2, count=2)),
+    op.OP_3DUP: (3, do.copy_to_top(depth=3, count=3)),
+    op.OP_2OVER: (4, do.copy_to_top(depth=4, count=2)),
+    op.OP_2ROT: (6, do.move_to_top(depth=6, count=2)),
+    op.OP_2SWAP: (4, do.move_to_top(depth=4, count=2)),
+    op.OP_IFDUP: (1, do.ifdup),
+    op.OP_DEPTH: (0, do.depth),
+    op.OP_DROP: (1, do.remove(depth=1, count=1)),
+    op.OP_DUP: (1, do.copy_to_top(depth=1, count=1)),
+    op.OP_NIP: (2, do.remove(depth=2, count=1)),
+    op.OP_OVER: (2, do.copy_to_top(depth=2, count=1)),
+    op.OP_PICK: (2, do.pick),
+    op.OP_ROLL: (2, do.roll),
+    op.OP_ROT: (3, do.move_to_top(depth=3, count=1)),
+    op.OP_SWAP: (2, do.move_to_top(depth=2, count=1)),
+    op.OP_TUCK: (2, do.tuck),
+    op.OP_SIZE: (1, do.size),
+    op.OP_EQUAL: (2, do.equal),
+    op.OP_EQUALVERIFY: (2, do.then_verify(do.equal, Code.EQUALVERIFY)),
+    op.OP_1ADD: (1, do.unary(lambda a: a + 1)),
+    op.OP_1SUB: (1, do.unary(lambda a: a - 1)),
+    op.OP_NEGATE: (1, do.unary(operator.neg)),
+    op.OP_ABS: (1, do.unary(abs)),
+    op.OP_NOT: (1, do.unary(lambda a: a == 0)),
+    op.OP_0NOTEQUAL: (1, do.unary(lambda a: a != 0)),
+    op.OP_ADD: (2, do.binary(operator.add)),
+    op.OP_SUB: (2, do.binary(operator.sub)),
+    op.OP_BOOLAND: (2, do.binary(lambda a, b: a != 0 and b != 0)),
+    op.OP_BOOLOR: (2, do.binary(lambda a, b: a != 0 or b != 0)),
+    op.OP_NUMEQUAL: (2, do.binary(operator.eq)),
+    op.OP_NUMEQUALVERIFY: (2, do.then_verify(do.binary(operator.eq), Code.NUMEQUALVERIFY)),
+    op.OP_NUMNOTEQUAL: (2, do.binary(operator.ne)),
+    op.OP_LESSTHAN: (2, do.binary(operator.lt)),
+    op.OP_GREATERTHAN: (2, do.binary(operator.gt)),
+    op.OP_LESSTHANOREQUAL: (2, do.binary(operator.le)),
+    op.OP_GREATERTHANOREQUAL: (2, do.binary(operator.ge)),
+    op.OP_MIN: (2, do.binary(min)),
+    op.OP_MAX: (2, do.binary(max)),
+    op.OP_WITHIN: (3, do.within),
+    op.OP_RIPEMD160: (1, do.digest(hashes.ripemd160)),
+    op.OP_SHA1: (1, do.digest(hashes.sha1)),
+    op.OP_SHA256: (1, do.digest(hashes.sha256)),
+    op.OP_HASH160: (1, do.digest(hashes.hash160)),
+    op.OP_HASH256: (1, do.digest(hashes.hash256)),
+    op.OP_CODESEPARATOR: (0, do.codeseparator),
+    op.OP_CHECKSIG: (2, signatures.checksig),
+    op.OP_CHECKSIGVERIFY: (2, do.then_verify(signatures.checksig, Code.CHECKSIGVERIFY)),
+    op.OP_CHECKMULTISIG: (0, signatures.checkmultisig),
+    op.OP_CHECKMULTISIGVERIFY: (0, do.then_verify(signatures.checkmultisig, Code.CHECKMULTISIGVERIFY)),
+    op.OP_CHECKLOCKTIMEVERIFY: (0, do.checklocktimeverify),
+    op.OP_CHECKSEQUENCEVERIFY: (0, do.checksequenceverify),
+    op.OP_CHECKSIGADD: (0, signatures.checksigadd),
+}
+_TABLE = [_OPERATIONS.get(opcode, (0, do.fail(Code.BAD_OPCODE))) for opcode in range(256)]
+
+
+def run_script(m: Machine, script: bytes, stack: Stack, dialect: str, role: str) -> None:
+    """Run a legacy or segwit v0 script on `stack`, in place. `role` names it in a trace."""
+    if len(script) > MAX_SCRIPT_SIZE:
+        raise ScriptError(Code.SCRIPT_SIZE)
+    instructions, truncated = split(script)
+    run_instructions(m, instructions, truncated, stack, dialect, role)
+
+
+def run_instructions(
+    m: Machine, instructions: list[bytes], truncated: bytes, stack: Stack, dialect: str, role: str
+) -> None:
+    m.instructions = instructions
+    m.truncated = truncated
+    m.dialect = dialect
+    m.stack = stack
+    m.altstack = altstack = []
+    m.ops_left = sys.maxsize if dialect == TAPSCRIPT else MAX_OPS
+    m.open_ifs = m.skipped_ifs = 0
+    m.codeseparator = NO_CODESEPARATOR
+
+    for m.position, instruction in enumerate(m.tracer(m, role) if m.tracer else instructions):
+        opcode = instruction[0]
+        if opcode <= OP_PUSHDATA4:
+            data = instruction[DATA_OFFSET[opcode] :]
+            if len(data) > MAX_ITEM_SIZE:
+                raise ScriptError(Code.PUSH_SIZE)
+            if m.skipped_ifs:
+                continue
+            if m.flags & MINIMALDATA and not is_minimal_push(instruction):
+                raise ScriptError(Code.MINIMALDATA)
+            stack.append(data)
+        else:
+            if opcode > OP_16:
+                m.ops_left -= 1
+                if m.ops_left < 0:
+                    raise ScriptError(Code.OP_COUNT)
+            if m.skipped_ifs and opcode not in _NEVER_SKIPPED:
+                continue
+            needed, handler = _TABLE[opcode]
+            if len(stack) < needed:
+                raise ScriptError(Code.INVALID_STACK_OPERATION)
+            handler(m, stack)
+        if len(stack) + len(altstack) > MAX_STACK_SIZE:
+            raise ScriptError(Code.STACK_SIZE)
+
+    if truncated:
+        raise ScriptError(Code.BAD_OPCODE)
+    if m.open_ifs:
+        raise ScriptError(Code.UNBALANCED_CONDITIONAL)

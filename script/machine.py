@@ -1,0 +1,78 @@
+"""The state of the script machine."""
+
+from collections.abc import Callable, Iterable
+from typing import Final
+
+from script.curve import Verifier
+from script.sighash import NO_CODESEPARATOR, SignatureHasher
+
+MAX_ITEM_SIZE = 520
+MAX_STACK_SIZE = 1000
+MAX_OPS = 201
+
+# The three dialects of script (Core's SigVersion)
+LEGACY: Final = "legacy"
+SEGWIT_V0: Final = "segwit_v0"
+TAPSCRIPT: Final = "tapscript"
+
+# Given the machine at the start of a script and that script's role, yields the instructions to run. The machine
+# runs each before it asks for the next, so a tracer sees every step and costs nothing when there is none.
+Tracer = Callable[["Machine", str], Iterable[bytes]]
+
+
+class Machine:
+    """Everything that an opcode may read or change. One machine serves any number of inputs in turn."""
+
+    __slots__ = (
+        "altstack",
+        "annex_hash",
+        "codeseparator",
+        "dialect",
+        "flags",
+        "hasher",
+        "index",
+        "instructions",
+        "leaf_hash",
+        "open_ifs",
+        "ops_left",
+        "position",
+        "signature_budget",
+        "skipped_ifs",
+        "stack",
+        "tracer",
+        "truncated",
+        "verifier",
+    )
+
+    # The input being checked
+    hasher: SignatureHasher
+    index: int
+    annex_hash: bytes
+    leaf_hash: bytes
+    signature_budget: int
+    # The script being run
+    dialect: str
+    instructions: list[bytes]
+    truncated: bytes
+    position: int  # of the current instruction
+    stack: list[bytes]
+    altstack: list[bytes]
+    ops_left: int
+    open_ifs: int
+    skipped_ifs: int  # how many of the open IFs lie at or inside the outermost branch not taken
+    codeseparator: int  # position of the last one run
+
+    def __init__(self, flags: int, verifier: Verifier | None = None, tracer: Tracer | None = None) -> None:
+        self.flags = flags
+        self.verifier = verifier or Verifier()
+        self.tracer = tracer
+
+    def signed_instructions(self) -> list[bytes]:
+        """The part of the script that an ECDSA signature covers."""
+        if self.codeseparator == NO_CODESEPARATOR:
+            return self.instructions
+        return self.instructions[self.codeseparator + 1 :]
+
+
+Stack = list[bytes]
+Handler = Callable[[Machine, Stack], None]

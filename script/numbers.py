@@ -1,0 +1,30 @@
+"""Stack items as numbers and as truth values: little-endian, with the sign in the top bit."""
+
+from script.errors import Code, ScriptError
+
+FALSE = b""
+TRUE = b"\x01"
+
+
+def encode_number(n: int) -> bytes:
+    if n >= 0:
+        return n.to_bytes(n.bit_length() // 8 + 1, "little") if n else b""
+    size = n.bit_length() // 8 + 1
+    return (-n | 1 << (8 * size - 1)).to_bytes(size, "little")
+
+
+def decode_number(item: bytes, minimal: int = 0, max_size: int = 4) -> int:
+    if not item:
+        return 0
+    size, last = len(item), item[-1]
+    if size > max_size:
+        raise ScriptError(Code.SCRIPTNUM)
+    if minimal and not last & 0x7F and (size == 1 or not item[-2] & 0x80):
+        raise ScriptError(Code.SCRIPTNUM)
+    n = last if size == 1 else int.from_bytes(item, "little")
+    return (1 << (8 * size - 1)) - n if last & 0x80 else n
+
+
+def is_true(item: bytes) -> bool:
+    """Every spelling of zero is false, negative zero included."""
+    return item.lstrip(b"\x00") not in (b"", b"\x80")

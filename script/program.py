@@ -1,0 +1,87 @@
+"""What can be read off a script without running it."""
+
+from script import opcodes as op
+from script.numbers import encode_number
+from script.opcodes import OP_1, OP_16, OP_CHECKMULTISIGVERIFY, OP_CHECKSIG, OP_PUSHDATA1, OP_PUSHDATA4
+
+MAX_SCRIPT_SIZE = 10_000
+MAX_MULTISIG_KEYS = 20
+
+# For each push opcode, where its data starts: after the opcode and the length bytes, if any.
+DATA_OFFSET = [1] * OP_PUSHDATA1 + [2, 3, 5]
+
+
+def split(script: bytes) -> tuple[list[bytes], bytes]:
+    """The instructions, each exactly as written, and the truncated push that ends the script, if any."""
+    instructions = []
+    pos, size = 0, len(script)
+    while pos < size:
+        opcode = script[pos]
+        end = pos + 1
+        if opcode <= OP_PUSHDATA4:
+            if opcode < OP_PUSHDATA1:
+                end += opcode
+            else:
+                data = pos + DATA_OFFSET[opcode]
+                end = data + int.from_bytes(script[end:data], "little")
+            if end > size:
+                return instructions, script[pos:]
+        instructions.append(script[pos:end])
+        pos = end
+    return instructions, b""
+
+
+def pushed_data(instruction: bytes) -> bytes:
+    """The data that an instruction carries; empty for anything but a data push."""
+    return instruction[DATA_OFFSET[instruction[0]] :] if instruction[0] <= OP_PUSHDATA4 else b""
+
+
+def push(data: bytes) -> bytes:
+    """The shortest data push. It never becomes OP_1 to OP_16, as with Core's `CScript() << data`."""
+    size = len(data)
+    if size < OP_PUSHDATA1:
+        return bytes([size]) + data
+    opcode = OP_PUSHDATA1 if size <= 0xFF else op.OP_PUSHDATA2 if size <= 0xFFFF else OP_PUSHDATA4
+    return bytes([opcode]) + size.to_bytes(DATA_OFFSET[opcode] - 1, "little") + data
+
+
+def push_number(n: int) -> bytes:
+    return bytes([OP_1 + n - 1]) if n == -1 or 1 <= n <= 16 else push(encode_number(n))
+
+
+def is_minimal_push(instruction: bytes) -> bool:
+    data = pushed_data(instruction)
+    has_own_opcode = len(data) == 1 and (1 <= data[0] <= 16 or data[0] == 0x81)
+    return not has_own_opcode and instruction == push(data)
+
+
+def is_push_only(script: bytes) -> bool:
+    """As in Core, OP_RESERVED counts as a push here."""
+    instructions, truncated = split(script)
+    return not truncated and all(instruction[0] <= OP_16 for instruction in instructions)
+
+
+def is_p2sh(script: bytes) -> bool:
+    return len(script) == 23 and script[:2] == b"\xa9\x14" and script[22] == op.OP_EQUAL
+
+
+def is_witness_program(script: bytes) -> bool:
+    """A version opcode, then one direct push of 2 to 40 bytes."""
+    size = len(script)
+    return 4 <= size <= 42 and script[1] + 2 == size and (script[0] == 0 or OP_1 <= script[0] <= OP_16)
+
+
+def count_sigops(script: bytes, accurate: bool = False) -> int:
+    """Signature operations up to any truncated push. Unless `accurate`, a multisig counts as its maximum."""
+    if is_witness_program(script):  # most outputs, and nothing but pushes
+        return 0
+    count, previous = 0, 0
+    for instruction in split(script)[0]:
+        opcode = instruction[0]
+        if OP_CHECKSIG <= opcode <= OP_CHECKMULTISIGVERIFY:
+            if opcode < op.OP_CHECKMULTISIG:
+                count += 1
+            else:
+                count += previous - OP_1 + 1 if accurate and OP_1 <= previous <= OP_16 else MAX_MULTISIG_KEYS
+        previous = opcode
+    return count

@@ -1,0 +1,186 @@
+"""What a signature signs: the legacy, BIP143 and BIP341 digests."""
+
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from script.encoding import compact_size, with_length
+from script.errors import Code, PrevoutsMissing, ScriptError
+from script.hashes import hash256, new_sha256, sha256, tagged_hash
+from script.opcodes import OP_CODESEPARATOR
+from script.program import DATA_OFFSET, split
+from script.transaction import Transaction, pack_amount, pack_u32, serialize_output
+
+if TYPE_CHECKING:
+    from hashlib import _Hash as Hasher
+
+DEFAULT, ALL, NONE, SINGLE, ANYONECANPAY = 0, 1, 2, 3, 0x80
+TAPROOT_HASH_TYPES = frozenset([DEFAULT, ALL, NONE, SINGLE, 0x81, 0x82, 0x83])
+NO_CODESEPARATOR = 0xFFFF_FFFF
+
+_ZERO = bytes(32)
+_ONE = b"\x01" + bytes(31)
+_BLANK_OUTPUT = serialize_output(-1, b"")
+_BLANK_INPUT_SIZE = 41
+_tap_sighash = tagged_hash("TapSighash")
+_pack_segwit_head = struct.Struct("<I32s32s36s").pack
+_pack_segwit_tail = struct.Struct("<qI32sII").pack
+_pack_taproot_head = struct.Struct("<xBII").pack  # the pad byte is the epoch
+_pack_taproot_input = struct.Struct("<BI").pack
+
+
+class SignatureHasher:
+    """The digests of one transaction. Whatever its inputs share is hashed once.
+
+    `amounts` and `scripts` describe the output that each input spends. Where some are placeholders, pass
+    `complete=False`, and a digest that needs them all raises PrevoutsMissing.
+    """
+
+    __slots__ = ("_legacy", "_segwit", "_taproot", "amounts", "complete", "scripts", "tx")
+
+    def __init__(
+        self, tx: Transaction, amounts: Sequence[int], scripts: Sequence[bytes], complete: bool = True
+    ) -> None:
+        self.tx = tx
+        self.amounts = amounts
+        self.scripts = scripts
+        self.complete = complete
+        self._legacy: dict[bool, _BlankInputs] | None = None
+        self._segwit: tuple[bytes, bytes, bytes] | None = None
+        self._taproot: tuple[bytes, bytes] | None = None
+
+    def legacy(self, index: int, script_code: bytes, hash_type: int) -> bytes:
+        tx, mode = self.tx, hash_type & 0x1F
+        if mode == SINGLE and index >= len(tx.outputs):
+            return _ONE  # the original client returned its error code as the digest
+        signed = tx.outpoints[index] + _legacy_script(script_code) + pack_u32(tx.sequences[index])
+
+        if hash_type & ANYONECANPAY:
+            hasher = new_sha256()
+            hasher.update(pack_u32(tx.version) + b"\x01" + signed)
+        else:
+            self._legacy = self._legacy or {}
+            keep_sequences = mode not in (NONE, SINGLE)
+            if keep_sequences not in self._legacy:
+                self._legacy[keep_sequences] = _BlankInputs(tx, keep_sequences)
+            others = self._legacy[keep_sequences]
+            hasher = others.hash_before(index)
+            hasher.update(signed)
+            hasher.update(others.after(index))
+
+        if mode == NONE:
+            hasher.update(b"\x00")
+        elif mode == SINGLE:
+            hasher.update(compact_size(index + 1) + _BLANK_OUTPUT * index + tx.outputs[index])
+        else:
+            hasher.update(compact_size(len(tx.outputs)) + b"".join(tx.outputs))
+        hasher.update(pack_u32(tx.locktime) + pack_u32(hash_type))
+        return sha256(hasher.digest())
+
+    def segwit(self, index: int, script_code: bytes, hash_type: int) -> bytes:
+        tx, mode = self.tx, hash_type & 0x1F
+        if self._segwit is None:
+            self._segwit = (
+                hash256(b"".join(tx.outpoints)),
+                hash256(b"".join(map(pack_u32, tx.sequences))),
+                hash256(b"".join(tx.outputs)),
+            )
+        outpoints, sequences, outputs = self._segwit
+        if hash_type & ANYONECANPAY:
+            outpoints = sequences = _ZERO
+        if mode in (NONE, SINGLE):
+            sequences = _ZERO
+            outputs = hash256(tx.outputs[index]) if mode == SINGLE and index < len(tx.outputs) else _ZERO
+        return hash256(
+            _pack_segwit_head(tx.version, outpoints, sequences, tx.outpoints[index])
+            + with_length(script_code)
+            + _pack_segwit_tail(self.amounts[index], tx.sequences[index], outputs, tx.locktime, hash_type)
+        )
+
+    def taproot(
+        self,
+        index: int,
+        hash_type: int,
+        annex_hash: bytes = b"",
+        leaf_hash: bytes = b"",
+        codeseparator: int = NO_CODESEPARATOR,
+    ) -> bytes:
+        """A key path spend has no `leaf_hash`, and a spend without an annex no `annex_hash`."""
+        tx, mode = self.tx, hash_type & 3
+        if hash_type not in TAPROOT_HASH_TYPES or (mode == SINGLE and index >= len(tx.outputs)):
+            raise ScriptError(Code.SCHNORR_SIG_HASHTYPE)
+        if self._taproot is None:
+            self._taproot = (
+                sha256(b"".join(tx.outpoints))
+                + sha256(b"".join(map(pack_amount, self.amounts)))
+                + sha256(b"".join(map(with_length, self.scripts)))
+                + sha256(b"".join(map(pack_u32, tx.sequences))),
+                sha256(b"".join(tx.outputs)),
+            )
+        inputs, outputs = self._taproot
+        spend_type = (2 if leaf_hash else 0) + (1 if annex_hash else 0)
+        if hash_type & ANYONECANPAY:
+            spent = serialize_output(self.amounts[index], self.scripts[index])
+            inputs, this = (
+                b"",
+                bytes([spend_type]) + tx.outpoints[index] + spent + pack_u32(tx.sequences[index]),
+            )
+        elif self.complete:
+            this = _pack_taproot_input(spend_type, index)
+        else:
+            raise PrevoutsMissing
+        message = _pack_taproot_head(hash_type, tx.version, tx.locktime) + inputs
+        if mode <= ALL:
+            message += outputs
+        message += this + annex_hash
+        if mode == SINGLE:
+            message += sha256(tx.outputs[index])
+        if leaf_hash:
+            message += leaf_hash + b"\x00" + pack_u32(codeseparator)
+        return _tap_sighash(message)
+
+
+class _BlankInputs:
+    """A transaction's inputs without their scripts, as the legacy digest has all but the signed one.
+
+    That digest is quadratic by design. Resuming the hash of the inputs before the signed one halves it.
+    """
+
+    def __init__(self, tx: Transaction, keep_sequences: bool) -> None:
+        self._head = pack_u32(tx.version) + compact_size(len(tx.outpoints))
+        blank = [
+            point + b"\x00" + pack_u32(sequence if keep_sequences else 0)
+            for point, sequence in zip(tx.outpoints, tx.sequences, strict=True)
+        ]
+        self._inputs = memoryview(b"".join(blank))
+        self._restart()
+
+    def _restart(self) -> None:
+        self._hasher, self._hashed = new_sha256(), 0
+        self._hasher.update(self._head)
+
+    def hash_before(self, index: int) -> "Hasher":
+        end = index * _BLANK_INPUT_SIZE
+        if end < self._hashed:
+            self._restart()
+        self._hasher.update(self._inputs[self._hashed : end])
+        self._hashed = end
+        return self._hasher.copy()
+
+    def after(self, index: int) -> memoryview:
+        return self._inputs[(index + 1) * _BLANK_INPUT_SIZE :]
+
+
+def _legacy_script(script_code: bytes) -> bytes:
+    """The script code without its code separators, serialised."""
+    instructions, truncated = split(script_code)
+    kept = b"".join([instruction for instruction in instructions if instruction[0] != OP_CODESEPARATOR])
+    if not truncated:
+        return with_length(kept)
+    # Core counts a truncated push in the length, but writes only the part that its parser got through.
+    offset = DATA_OFFSET[truncated[0]]
+    return (
+        compact_size(len(kept) + len(truncated))
+        + kept
+        + truncated[: offset if offset <= len(truncated) else 1]
+    )

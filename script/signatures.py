@@ -1,0 +1,143 @@
+"""The opcodes that check signatures."""
+
+from script import flags, sighash
+from script.curve import ORDER
+from script.der import is_strict_der, parse_lax_der
+from script.errors import Code, ScriptError
+from script.machine import LEGACY, SEGWIT_V0, TAPSCRIPT, Machine, Stack
+from script.numbers import FALSE, TRUE, decode_number, encode_number
+from script.operations import require_items
+from script.program import MAX_MULTISIG_KEYS, push
+
+SIGNATURE_COST = 50  # BIP342: what each non-empty signature takes from the input's budget
+
+_NEEDS_STRICT_DER = flags.DERSIG | flags.LOW_S | flags.STRICTENC
+_ENCODING_POLICY = flags.LOW_S | flags.STRICTENC | flags.WITNESS_PUBKEYTYPE
+
+
+def checksig(m: Machine, stack: Stack) -> None:
+    sig, key = stack[-2], stack[-1]
+    if m.dialect == TAPSCRIPT:
+        valid = _check_tapscript(m, sig, key)
+    else:
+        valid = _check_ecdsa(m, sig, key, _script_code(m, [sig]))
+        if not valid and sig and m.flags & flags.NULLFAIL:
+            raise ScriptError(Code.NULLFAIL)
+    stack.pop()
+    stack[-1] = TRUE if valid else FALSE
+
+
+def checksigadd(m: Machine, stack: Stack) -> None:
+    if m.dialect != TAPSCRIPT:
+        raise ScriptError(Code.BAD_OPCODE)
+    require_items(stack, 3)
+    sig, count, key = stack[-3:]
+    total = decode_number(count, m.flags & flags.MINIMALDATA) + _check_tapscript(m, sig, key)
+    stack[-3:] = [encode_number(total)]
+
+
+def checkmultisig(m: Machine, stack: Stack) -> None:
+    """From the top of the stack: key count, keys, signature count, signatures, and one unused item."""
+    if m.dialect == TAPSCRIPT:
+        raise ScriptError(Code.TAPSCRIPT_CHECKMULTISIG)
+    minimal = m.flags & flags.MINIMALDATA
+    require_items(stack, 1)
+    key_count = decode_number(stack[-1], minimal)
+    if not 0 <= key_count <= MAX_MULTISIG_KEYS:
+        raise ScriptError(Code.PUBKEY_COUNT)
+    m.ops_left -= key_count
+    if m.ops_left < 0:
+        raise ScriptError(Code.OP_COUNT)
+    require_items(stack, key_count + 2)
+    sig_count = decode_number(stack[-key_count - 2], minimal)
+    if not 0 <= sig_count <= key_count:
+        raise ScriptError(Code.SIG_COUNT)
+    used = key_count + sig_count + 3
+    require_items(stack, used)
+    keys, sigs = stack[-key_count - 1 : -1], stack[1 - used : -key_count - 2]
+
+    # Both lists are walked from the top, stopping as soon as too few keys remain: an item that is never
+    # reached is never checked for its encoding.
+    script_code, unmatched = _script_code(m, sigs), sigs.copy()
+    while 0 < len(unmatched) <= len(keys):
+        if _check_ecdsa(m, unmatched[-1], keys.pop(), script_code):
+            unmatched.pop()
+
+    if unmatched and m.flags & flags.NULLFAIL and any(sigs):
+        raise ScriptError(Code.NULLFAIL)
+    if stack[-used] and m.flags & flags.NULLDUMMY:
+        raise ScriptError(Code.SIG_NULLDUMMY)
+    stack[-used:] = [FALSE if unmatched else TRUE]
+
+
+def _script_code(m: Machine, sigs: list[bytes]) -> bytes:
+    instructions = m.signed_instructions()
+    if m.dialect == LEGACY:
+        # Core's FindAndDelete: a signature cannot sign itself, so exact pushes of it are left out.
+        pushes = [push(sig) for sig in sigs]
+        kept = [instruction for instruction in instructions if instruction not in pushes]
+        if len(kept) < len(instructions) and m.flags & flags.CONST_SCRIPTCODE:
+            raise ScriptError(Code.SIG_FINDANDDELETE)
+        instructions = kept
+    return b"".join(instructions) + m.truncated
+
+
+def _check_ecdsa(m: Machine, sig: bytes, key: bytes, script_code: bytes) -> bool:
+    """A bad encoding fails the script; a well-formed but wrong signature or a malformed key is only false."""
+    if sig and m.flags & _NEEDS_STRICT_DER and not is_strict_der(sig):
+        raise ScriptError(Code.SIG_DER)
+    if m.flags & _ENCODING_POLICY:
+        _check_encoding_policy(m, sig, key)
+    if not sig:
+        return False
+    if m.dialect == LEGACY:
+        digest = m.hasher.legacy(m.index, script_code, sig[-1])
+    else:
+        digest = m.hasher.segwit(m.index, script_code, sig[-1])
+    return m.verifier.ecdsa(sig, key, digest)
+
+
+def _check_encoding_policy(m: Machine, sig: bytes, key: bytes) -> None:
+    if sig and m.flags & flags.LOW_S:
+        r, s = parse_lax_der(sig) or (0, 0)
+        if r < ORDER and ORDER // 2 < s < ORDER:  # Core reads an overflowing signature as zero, which is low
+            raise ScriptError(Code.SIG_HIGH_S)
+    compressed = len(key) == 33 and key[0] in (2, 3)
+    if m.flags & flags.STRICTENC:
+        if sig and not sighash.ALL <= sig[-1] & ~sighash.ANYONECANPAY <= sighash.SINGLE:
+            raise ScriptError(Code.SIG_HASHTYPE)
+        if not compressed and not (len(key) == 65 and key[0] == 4):
+            raise ScriptError(Code.PUBKEYTYPE)
+    if m.flags & flags.WITNESS_PUBKEYTYPE and m.dialect == SEGWIT_V0 and not compressed:
+        raise ScriptError(Code.WITNESS_PUBKEYTYPE)
+
+
+def _check_tapscript(m: Machine, sig: bytes, key: bytes) -> bool:
+    """BIP342: only an empty signature is false; any other either passes or fails the script."""
+    if sig:
+        m.signature_budget -= SIGNATURE_COST
+        if m.signature_budget < 0:
+            raise ScriptError(Code.TAPSCRIPT_VALIDATION_WEIGHT)
+    if len(key) == 32:
+        if sig:
+            require_schnorr(m, sig, key, m.leaf_hash, m.codeseparator)
+    elif not key:
+        raise ScriptError(Code.TAPSCRIPT_EMPTY_PUBKEY)
+    elif m.flags & flags.DISCOURAGE_UPGRADABLE_PUBKEYTYPE:
+        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_PUBKEYTYPE)
+    return bool(sig)
+
+
+def require_schnorr(
+    m: Machine, sig: bytes, key: bytes, leaf_hash: bytes = b"", codeseparator: int = sighash.NO_CODESEPARATOR
+) -> None:
+    hash_type = sighash.DEFAULT
+    if len(sig) != 64:
+        if len(sig) != 65:
+            raise ScriptError(Code.SCHNORR_SIG_SIZE)
+        sig, hash_type = sig[:64], sig[64]
+        if hash_type == sighash.DEFAULT:
+            raise ScriptError(Code.SCHNORR_SIG_HASHTYPE)
+    digest = m.hasher.taproot(m.index, hash_type, m.annex_hash, leaf_hash, codeseparator)
+    if not m.verifier.schnorr(sig, key, digest):
+        raise ScriptError(Code.SCHNORR_SIG)

@@ -1,0 +1,213 @@
+"""Transactions: the one parser, and its inverse."""
+
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from script.encoding import DecodeError, compact_size, read_compact_size, with_length
+from script.hashes import hash256, to_hex
+
+NULL_OUTPOINT = bytes(32) + b"\xff" * 4
+LOCKTIME_THRESHOLD = 500_000_000  # a lock time below this is a height, otherwise a Unix time
+SEQUENCE_FINAL = 0xFFFF_FFFF
+# BIP68's reading of an input's sequence number
+SEQUENCE_DISABLE = 1 << 31
+SEQUENCE_IS_TIME = 1 << 22
+SEQUENCE_VALUE = 0xFFFF
+
+pack_u32 = struct.Struct("<I").pack
+pack_amount = struct.Struct("<q").pack
+_read_u32 = struct.Struct("<I").unpack_from
+_read_sequence_only = struct.Struct("<36sBI").unpack_from
+_read_output_head = struct.Struct("<qB").unpack_from
+
+
+class TxIn(NamedTuple):
+    outpoint: bytes
+    script_sig: bytes = b""
+    sequence: int = SEQUENCE_FINAL
+    witness: Sequence[bytes] = ()
+
+
+class TxOut(NamedTuple):
+    amount: int
+    script_pubkey: bytes
+
+
+@dataclass(slots=True)
+class Transaction:
+    """Inputs and outputs are held as one list a field, which spares an object for each of them.
+
+    The fields from `outputs` down describe the bytes that were parsed, and do not follow later edits.
+    """
+
+    version: int  # unsigned
+    outpoints: list[bytes]  # 36 bytes: txid, then output index
+    script_sigs: list[bytes]
+    sequences: list[int]
+    witnesses: list[Sequence[bytes]]
+    amounts: list[int]  # signed
+    script_pubkeys: list[bytes]
+    locktime: int
+    outputs: list[bytes]  # each one serialised, as signatures and coins hold it
+    txid: bytes
+    wtxid: bytes
+    base_size: int  # without witnesses
+    size: int
+
+    @staticmethod
+    def parse(data: bytes) -> "Transaction":
+        tx = read_transaction(data, 0)
+        if tx.size != len(data):
+            raise DecodeError("bytes follow the transaction")
+        return tx
+
+    @staticmethod
+    def build(
+        inputs: Sequence[TxIn], outputs: Sequence[TxOut], version: int = 2, locktime: int = 0
+    ) -> "Transaction":
+        return Transaction.parse(serialize(inputs, outputs, version, locktime))
+
+    def serialize(self, with_witness: bool = True) -> bytes:
+        witnesses = self.witnesses if with_witness else [()] * len(self.outpoints)
+        inputs = list(zip(self.outpoints, self.script_sigs, self.sequences, witnesses, strict=True))
+        outputs = list(zip(self.amounts, self.script_pubkeys, strict=True))
+        return serialize(inputs, outputs, self.version, self.locktime)
+
+    @property
+    def is_coinbase(self) -> bool:
+        return self.outpoints == [NULL_OUTPOINT]
+
+    @property
+    def has_witness(self) -> bool:
+        return self.size != self.base_size
+
+    @property
+    def weight(self) -> int:
+        return 3 * self.base_size + self.size
+
+
+def outpoint(txid: bytes, index: int) -> bytes:
+    return txid + pack_u32(index)
+
+
+def format_outpoint(point: bytes) -> str:
+    return f"{to_hex(point[:32])}:{int.from_bytes(point[32:], 'little')}"
+
+
+def serialize_output(amount: int, script_pubkey: bytes) -> bytes:
+    return pack_amount(amount) + with_length(script_pubkey)
+
+
+def serialize_witness(witness: Sequence[bytes]) -> bytes:
+    return compact_size(len(witness)) + b"".join(map(with_length, witness))
+
+
+def serialize(
+    inputs: Sequence[tuple[bytes, bytes, int, Sequence[bytes]]],
+    outputs: Sequence[tuple[int, bytes]],
+    version: int = 2,
+    locktime: int = 0,
+) -> bytes:
+    has_witness = any(witness for *_, witness in inputs)
+    witnesses: Iterable[bytes] = (serialize_witness(txin[3]) for txin in inputs) if has_witness else ()
+    return b"".join(
+        [
+            pack_u32(version),
+            b"\x00\x01" if has_witness else b"",
+            compact_size(len(inputs)),
+            *[point + with_length(script) + pack_u32(sequence) for point, script, sequence, _ in inputs],
+            compact_size(len(outputs)),
+            *[serialize_output(amount, script) for amount, script in outputs],
+            *witnesses,
+            pack_u32(locktime),
+        ]
+    )
+
+
+def read_transaction(data: bytes, start: int) -> Transaction:
+    """Parse the transaction at `start`, as Core's UnserializeTransaction does.
+
+    This runs for every byte of the chain, so one-byte lengths are read in line. A slice past the end is
+    silently short, but each is followed by a read that is not, the lock time last of all.
+    """
+    outpoints, script_sigs, sequences, amounts, script_pubkeys, outputs = [], [], [], [], [], []
+    witnesses: list[Sequence[bytes]]
+    try:
+        pos = start + 4
+        flag = 0 if data[pos] else data[pos + 1]  # no inputs, then a non-zero byte: BIP144's format
+        if flag:
+            if flag != 1:
+                raise DecodeError("unknown optional transaction data")
+            pos += 2
+        body = pos
+
+        count, pos = read_compact_size(data, pos)
+        for _ in range(count):
+            point, size, sequence = _read_sequence_only(data, pos)
+            if size:
+                size, pos = read_compact_size(data, pos + 36)
+                script_sigs.append(data[pos : pos + size])
+                (sequence,) = _read_u32(data, pos + size)
+                pos += size + 4
+            else:
+                script_sigs.append(b"")
+                pos += 41
+            outpoints.append(point)
+            sequences.append(sequence)
+
+        count, pos = read_compact_size(data, pos)
+        for _ in range(count):
+            amount, size = _read_output_head(data, pos)
+            script = pos + 9
+            if size > 252:
+                size, script = read_compact_size(data, pos + 8)
+            end = script + size
+            amounts.append(amount)
+            script_pubkeys.append(data[script:end])
+            outputs.append(data[pos:end])
+            pos = end
+        body_end = pos
+
+        if flag:
+            witnesses = []
+            for _ in outpoints:
+                count = data[pos]
+                pos += 1
+                if count > 252:
+                    count, pos = read_compact_size(data, pos - 1)
+                witness = []
+                for _ in range(count):
+                    size = data[pos]
+                    pos += 1
+                    if size > 252:
+                        size, pos = read_compact_size(data, pos - 1)
+                    witness.append(data[pos : (pos := pos + size)])
+                witnesses.append(witness)
+            if not any(witnesses):
+                raise DecodeError("witness flag set, but every witness is empty")
+        else:
+            witnesses = [()] * len(outpoints)
+        (locktime,) = _read_u32(data, pos)
+    except (IndexError, struct.error):
+        raise DecodeError("data ends early") from None
+
+    end = pos + 4
+    wtxid = hash256(data[start:end])
+    txid = hash256(data[start : start + 4] + data[body:body_end] + data[pos:end]) if flag else wtxid
+    return Transaction(
+        _read_u32(data, start)[0],
+        outpoints,
+        script_sigs,
+        sequences,
+        witnesses,
+        amounts,
+        script_pubkeys,
+        locktime,
+        outputs,
+        txid,
+        wtxid,
+        body_end - body + 8,
+        end - start,
+    )

@@ -1,0 +1,156 @@
+"""Whether an input may spend its output: Core's VerifyScript, which decides what scripts run and how."""
+
+from collections.abc import Sequence
+
+from script import flags, taproot
+from script.encoding import with_length
+from script.errors import Code, ScriptError
+from script.hashes import sha256
+from script.interpreter import run_instructions, run_script
+from script.machine import LEGACY, MAX_ITEM_SIZE, MAX_STACK_SIZE, SEGWIT_V0, TAPSCRIPT, Machine, Stack
+from script.numbers import TRUE, is_true
+from script.opcodes import OP_0, OP_1, SUCCESS_OPCODES
+from script.program import is_p2sh, is_push_only, is_witness_program, push, split
+from script.sighash import SignatureHasher
+from script.signatures import SIGNATURE_COST, require_schnorr
+from script.transaction import serialize_witness
+
+PAY_TO_ANCHOR = b"\x51\x02\x4e\x73"
+_SUCCESS_INSTRUCTIONS = frozenset(bytes([opcode]) for opcode in SUCCESS_OPCODES)
+
+
+def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
+    """Raise ScriptError unless input `index` of the hasher's transaction is valid under the machine's flags."""
+    m.hasher, m.index = hasher, index
+    tx = hasher.tx
+    script_sig, script_pubkey, witness = tx.script_sigs[index], hasher.scripts[index], tx.witnesses[index]
+    native_segwit = m.flags & flags.WITNESS and is_witness_program(script_pubkey)
+
+    if native_segwit and not script_sig:
+        # Running the two scripts would only push the version and the program, then test the program.
+        if not is_true(script_pubkey[2:]):
+            raise ScriptError(Code.EVAL_FALSE)
+        _verify_witness(m, script_pubkey, witness, nested=False)
+        return
+
+    if m.flags & flags.SIGPUSHONLY and not is_push_only(script_sig):
+        raise ScriptError(Code.SIG_PUSHONLY)
+    arguments: Stack = []
+    run_script(m, script_sig, arguments, LEGACY, "script_sig")
+    stack = arguments.copy()
+    run_script(m, script_pubkey, stack, LEGACY, "script_pubkey")
+    _require_true_on_top(stack)
+    if native_segwit:
+        raise ScriptError(Code.WITNESS_MALLEATED)
+
+    if m.flags & flags.P2SH and is_p2sh(script_pubkey):
+        if not is_push_only(script_sig):
+            raise ScriptError(Code.SIG_PUSHONLY)
+        stack = arguments
+        redeem_script = stack.pop()
+        run_script(m, redeem_script, stack, LEGACY, "redeem_script")
+        _require_true_on_top(stack)
+        if m.flags & flags.WITNESS and is_witness_program(redeem_script):
+            if script_sig != push(redeem_script):
+                raise ScriptError(Code.WITNESS_MALLEATED_P2SH)
+            _verify_witness(m, redeem_script, witness, nested=True)
+            return
+
+    if m.flags & flags.CLEANSTACK and len(stack) != 1:
+        raise ScriptError(Code.CLEANSTACK)
+    if m.flags & flags.WITNESS and witness:
+        raise ScriptError(Code.WITNESS_UNEXPECTED)
+
+
+def _verify_witness(m: Machine, script: bytes, witness: Sequence[bytes], nested: bool) -> None:
+    version, program = script[0], script[2:]
+    if version == OP_0:
+        if len(program) == 20:
+            _verify_p2wpkh(m, program, list(witness))
+        elif len(program) == 32:
+            _verify_p2wsh(m, program, list(witness))
+        else:
+            raise ScriptError(Code.WITNESS_PROGRAM_WRONG_LENGTH)
+    elif version == OP_1 and len(program) == 32 and not nested:
+        if m.flags & flags.TAPROOT:
+            _verify_taproot(m, program, witness)
+    elif m.flags & flags.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM and (nested or script != PAY_TO_ANCHOR):
+        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM)
+
+
+def _verify_p2wpkh(m: Machine, key_hash: bytes, stack: Stack) -> None:
+    if len(stack) != 2:
+        raise ScriptError(Code.WITNESS_PROGRAM_MISMATCH)
+    _require_small_items(stack)
+    # DUP HASH160 <key hash> EQUALVERIFY CHECKSIG
+    implied = [b"\x76", b"\xa9", b"\x14" + key_hash, b"\x88", b"\xac"]
+    run_instructions(m, implied, b"", stack, SEGWIT_V0, "witness_script")
+    _require_only_true(stack)
+
+
+def _verify_p2wsh(m: Machine, script_hash: bytes, stack: Stack) -> None:
+    if not stack:
+        raise ScriptError(Code.WITNESS_PROGRAM_WITNESS_EMPTY)
+    script = stack.pop()
+    if sha256(script) != script_hash:
+        raise ScriptError(Code.WITNESS_PROGRAM_MISMATCH)
+    _require_small_items(stack)
+    run_script(m, script, stack, SEGWIT_V0, "witness_script")
+    _require_only_true(stack)
+
+
+def _verify_taproot(m: Machine, output_key: bytes, witness: Sequence[bytes]) -> None:
+    if not witness:
+        raise ScriptError(Code.WITNESS_PROGRAM_WITNESS_EMPTY)
+    stack = list(witness)
+    has_annex = len(stack) > 1 and stack[-1][:1] == taproot.ANNEX_TAG
+    m.annex_hash = sha256(with_length(stack.pop())) if has_annex else b""
+    if len(stack) == 1:
+        require_schnorr(m, stack[0], output_key)
+        return
+
+    control, script = stack.pop(), stack.pop()
+    if not taproot.is_control_size(len(control)):
+        raise ScriptError(Code.TAPROOT_WRONG_CONTROL_SIZE)
+    leaf_version = control[0] & 0xFE
+    m.leaf_hash = taproot.leaf_hash(script, leaf_version)
+    if not taproot.commits_to(m.verifier, output_key, control, m.leaf_hash):
+        raise ScriptError(Code.WITNESS_PROGRAM_MISMATCH)
+    if leaf_version == taproot.TAPSCRIPT_LEAF:
+        m.signature_budget = SIGNATURE_COST + len(serialize_witness(witness))
+        _verify_tapscript(m, script, stack)
+    elif m.flags & flags.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION:
+        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION)
+
+
+def _verify_tapscript(m: Machine, script: bytes, stack: Stack) -> None:
+    instructions, truncated = split(script)
+    if not _SUCCESS_INSTRUCTIONS.isdisjoint(instructions):  # beats every limit, and whatever follows it
+        if m.flags & flags.DISCOURAGE_OP_SUCCESS:
+            raise ScriptError(Code.DISCOURAGE_OP_SUCCESS)
+        return
+    if truncated:
+        raise ScriptError(Code.BAD_OPCODE)
+    if len(stack) > MAX_STACK_SIZE:
+        raise ScriptError(Code.STACK_SIZE)
+    _require_small_items(stack)
+    run_instructions(m, instructions, b"", stack, TAPSCRIPT, "tapscript")
+    _require_only_true(stack)
+
+
+def _require_small_items(stack: Stack) -> None:
+    for item in stack:
+        if len(item) > MAX_ITEM_SIZE:
+            raise ScriptError(Code.PUSH_SIZE)
+
+
+def _require_true_on_top(stack: Stack) -> None:
+    if not stack or not is_true(stack[-1]):
+        raise ScriptError(Code.EVAL_FALSE)
+
+
+def _require_only_true(stack: Stack) -> None:
+    if len(stack) != 1:
+        raise ScriptError(Code.CLEANSTACK)
+    if stack[0] != TRUE and not is_true(stack[0]):
+        raise ScriptError(Code.EVAL_FALSE)
