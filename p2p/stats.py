@@ -1,0 +1,36 @@
+"""Counters and events, for progress displays and evidence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+Event = Literal["first_peer_byte", "peer_reconnect", "stall"]
+
+
+@dataclass
+class Stats:
+    bytes_received: int = 0
+    bytes_sent: int = 0
+    blocks_fetched: int = 0
+    block_bytes: int = 0
+    fetch_seconds: float = 0.0  # wall time with at least one block request outstanding
+    reconnects: int = 0  # handshakes with a named peer after its first
+    stalls: int = 0  # times that a peer's block requests went to others, or it was dropped for silence
+    listeners: list[Callable[[Event], None]] = field(default_factory=list, repr=False)
+
+    def count_received(self, size: int) -> None:
+        if not self.bytes_received:
+            self._emit("first_peer_byte")
+        self.bytes_received += size
+
+    def count_reconnect(self) -> None:
+        self.reconnects += 1
+        self._emit("peer_reconnect")
+
+    def count_stall(self) -> None:
+        self.stalls += 1
+        self._emit("stall")
+
+    def _emit(self, event: Event) -> None:
+        for listener in self.listeners:
+            listener(event)

@@ -1,0 +1,105 @@
+"""All that this package knows of the chain, and two walks through the header tree."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+
+class Entry(Protocol):
+    """A header in the tree. There is one object for each hash, so entries compare by identity."""
+
+    @property
+    def hash(self) -> bytes: ...
+    @property
+    def header(self) -> bytes: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def parent(self) -> Entry | None: ...
+    @property
+    def work(self) -> int:
+        """Of the whole chain up to here."""
+
+    @property
+    def failed(self) -> bool:
+        """This block or an ancestor is invalid."""
+
+
+class Refusal(enum.Enum):
+    INVALID = enum.auto()  # the peer follows a chain that breaks the rules
+    TOO_EARLY = enum.auto()  # may be fine later
+
+
+class HeaderRefused(Exception):
+    def __init__(self, refusal: Refusal, reason: str) -> None:
+        super().__init__(reason)
+        self.refusal = refusal
+
+
+class ServedChain(Protocol):
+    """What it takes to answer peers."""
+
+    @property
+    def tip(self) -> Entry:
+        """The end of the validated chain."""
+
+    def lookup(self, block_hash: bytes) -> Entry | None: ...
+
+    def ancestor(self, entry: Entry, height: int) -> Entry: ...
+
+    def fork(self, a: Entry, b: Entry) -> Entry:
+        """The last block that two chains share."""
+
+    def path(self, start: Entry, end: Entry) -> Sequence[Entry]:
+        """The blocks after `start`, up to its descendant `end`."""
+
+    def read_block(self, entry: Entry, witness: bool) -> bytes | None:
+        """The block's bytes, or None unless it has passed validation and can be read."""
+
+
+class ChainView(ServedChain, Protocol):
+    """What it takes to follow peers as well. No method blocks on validation."""
+
+    @property
+    def best_header(self) -> Entry: ...
+    @property
+    def height_limit(self) -> int | None:
+        """No block above this is wanted."""
+
+    @property
+    def queued_bytes(self) -> int:
+        """Of bodies that wait only for their turn to be validated."""
+
+    @property
+    def damaged(self) -> Collection[Entry]:
+        """Blocks whose stored copy is unreadable."""
+
+    def header_work(self, header: bytes, header_hash: bytes) -> int:
+        """The work that this header proves by itself, or 0 if its proof of work is bad."""
+
+    def accept_header(self, header: bytes) -> Entry:
+        """Add a header whose parent is known. Raises HeaderRefused."""
+
+    def wants(self, entry: Entry) -> bool:
+        """The body is neither stored nor queued."""
+
+    def offer(self, entry: Entry, block: bytes, sender: int) -> None:
+        """Queue a body, in any order. A bad one is reported to `Engine.block_refused`."""
+
+
+def descends(chain: ServedChain, entry: Entry, ancestor: Entry) -> bool:
+    """True also when they are the same."""
+    return entry.height >= ancestor.height and chain.ancestor(entry, ancestor.height) is ancestor
+
+
+def locator(chain: ServedChain, entry: Entry) -> list[bytes]:
+    """Hashes from `entry` back to genesis: ten in a row, then at doubling distances."""
+    hashes, step = [entry.hash], 1
+    while entry.height:
+        entry = chain.ancestor(entry, max(entry.height - step, 0))
+        hashes.append(entry.hash)
+        if len(hashes) > 10:
+            step *= 2
+    return hashes
