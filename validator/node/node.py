@@ -1,0 +1,147 @@
+"""A chain and its peers, running together on one trio loop."""
+
+import logging
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import cast
+
+import trio
+
+from p2p.address import Address
+from p2p.book import AddressBook
+from p2p.connection import Signal
+from p2p.dialing import Discovery, NamedPeers, Resolver, resolve_dns
+from p2p.engine import FollowingEngine
+from p2p.peer import Peer
+from p2p.swarm import Dialer, Swarm, dial_tcp, listen_tcp
+from p2p.view import ChainView
+from validator.chain.chain import Chain
+from validator.chain.events import Event, Rejected
+from validator.consensus.rejection import Kind, Rejection
+from validator.node.view import PeerView
+
+log = logging.getLogger(__name__)
+
+ADDRESS_BOOK = "peers.json"
+
+
+@dataclass(frozen=True)
+class PeerSettings:
+    connect: Sequence[Address] = ()  # with none, peers are discovered
+    listen: Address | None = None
+    dialer: Dialer = dial_tcp
+    resolver: Resolver = resolve_dns
+
+
+class Node:
+    """Made by `open_node`. Everything here belongs to the trio thread."""
+
+    def __init__(self, chain: Chain, settings: PeerSettings, nursery: trio.Nursery) -> None:
+        network = chain.network
+        self.chain = chain
+        self.nursery = nursery  # for further services; they are cancelled when the node closes
+        self.listening_on: Address | None = None
+        self.stop_requested = False
+        self._view = PeerView(chain)
+        self._refused_block: Rejection | None = None
+        self._work = Signal()
+        self._polled = trio.Event()
+
+        book = AddressBook(None if settings.connect else chain.store.datadir.path / ADDRESS_BOOK)
+        view = cast(ChainView, self._view)  # p2p hands back only the entries that the view gave it
+        serving = settings.listen is not None
+        self.engine = FollowingEngine(view, book, trio.current_time, serving, network.minimum_chain_work)
+        self.swarm = Swarm(self.engine, network.magic, settings.dialer, on_activity=self._work.set)
+        self.named = NamedPeers(self.swarm, nursery)
+        self.discovery = (
+            None
+            if settings.connect
+            else Discovery(self.swarm, network.dns_seeds, network.port, settings.resolver)
+        )
+
+    @property
+    def peers(self) -> list[Peer]:
+        """Those that have completed the handshake."""
+        return [peer for peer in self.engine.peers.values() if peer.ready and not peer.ended]
+
+    @property
+    def last_invalid(self) -> Rejection | None:
+        """The latest invalid block since the node opened, or failing that the latest invalid header."""
+        latest = (self._refused_block, self._view.refused_header)
+        return next((rejection for rejection in latest if rejection and rejection.kind is Kind.INVALID), None)
+
+    def stop(self) -> None:
+        """Ask whoever opened the node to close it."""
+        self.stop_requested = True
+        self._work.set()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        """The condition is tested after every turn of the chain, which is at least four times a second."""
+        self._work.set()
+        while not condition():
+            await self._polled.wait()
+
+    async def settled(self) -> None:
+        """Wait until everything offered to the chain has had its effect."""
+        await self.until(lambda: self.chain.idle)
+
+    async def _start(self, settings: PeerSettings) -> None:
+        if settings.listen:
+            listeners, self.listening_on = await listen_tcp(settings.listen)
+            log.info("listening for peers on %s", self.listening_on)
+            self.nursery.start_soon(self.swarm.serve, listeners)
+        for address in settings.connect:
+            self.named.add(address)
+        if self.discovery:
+            self.nursery.start_soon(self.discovery.run)
+        self.nursery.start_soon(self.swarm.keep_time)
+        self.nursery.start_soon(self._drive_chain)
+        for fileno in self.chain.filenos():
+            self.nursery.start_soon(self._watch_worker, fileno)
+
+    async def _drive_chain(self) -> None:
+        while True:
+            self._poll()
+            await self._work.wait()
+
+    async def _watch_worker(self, fileno: int) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(fileno)
+            self._poll()
+
+    def _poll(self) -> None:
+        if self.chain.poll():
+            self._work.set()
+        self.engine.advance()
+        self._polled.set()
+        self._polled = trio.Event()
+
+    def _on_event(self, event: Event) -> None:
+        if isinstance(event, Rejected):
+            invalid = event.rejection.kind is Kind.INVALID
+            if invalid:
+                self._refused_block = event.rejection
+            sender = event.sender if type(event.sender) is int else None
+            what = "an invalid block" if invalid else "a bad copy of a block"
+            self.engine.block_refused(sender, f"it sent {what}: {event.rejection}", invalid)
+
+
+@asynccontextmanager
+async def open_node(chain: Chain, settings: PeerSettings) -> AsyncIterator[Node]:
+    """Follow peers for the length of the block. Our own failures (disk, workers) are raised from it."""
+    try:
+        async with trio.open_nursery() as nursery:
+            node = Node(chain, settings, nursery)
+            chain.listeners.append(node._on_event)
+            try:
+                await node._start(settings)
+                yield node
+            finally:
+                chain.listeners.remove(node._on_event)
+                nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):  # the first failure is the cause of any others
+            error = error.exceptions[0]
+        raise error from error.__cause__
