@@ -1,0 +1,231 @@
+"""Whatever one peer does, the node reaches an honest peer's tip, in bounded memory."""
+
+import random
+import tracemalloc
+
+import pytest
+import trio
+
+from p2p import limits, messages
+from p2p.address import Address
+from p2p.messages import Gossip, Message
+from script.block import Header, block_hash
+from tests.support.peers import GENESIS, at_tip, grow, mutating, reaches, solve, withholding
+from validator.node.sync import Outcome, synced
+
+MAIN = grow(GENESIS, 220)
+BY_HASH = {block_hash(block): block for block in MAIN}
+MEMORY_CAP = 32 * limits.MIB  # of Python allocations, the bad peer's own included
+
+
+def headers_of(blocks):
+    return messages.headers([block[:80] for block in blocks])
+
+
+async def show_main(puppet):
+    await puppet.greet()
+    await puppet.send(headers_of(MAIN[1:]))
+    return [
+        BY_HASH[item] for _, item in messages.parse_block_inventory((await puppet.expect("getdata")).payload)
+    ]
+
+
+async def silent(puppet):
+    await puppet.hung_up()
+
+
+async def mute_after_handshake(puppet):
+    await puppet.greet()
+    await puppet.hung_up()
+
+
+async def dripping_bytes(puppet):
+    for byte in puppet.transport.frame(Message("block", (await show_main(puppet))[0])):
+        await puppet.stream.send_all(bytes([byte]))
+        await trio.sleep(1)
+
+
+async def dripping_blocks(puppet):
+    for block in await show_main(puppet):
+        await trio.sleep(1.9)
+        await puppet.send(Message("block", block))
+
+
+async def oversize(puppet):
+    await show_main(puppet)
+    await puppet.send(Message("block", bytes(limits.MAX_PAYLOAD + 1)))
+    await puppet.hung_up()
+
+
+async def bad_checksum(puppet):
+    block = (await show_main(puppet))[0]
+    await puppet.stream.send_all(puppet.transport.frame(Message("block", block))[:-1] + b"\x01")
+    await puppet.hung_up()
+
+
+async def truncated_blocks(puppet):
+    await puppet.send(*[Message("block", block[:90]) for block in await show_main(puppet)])
+    await puppet.hung_up()
+
+
+async def not_found(puppet):
+    await puppet.send(messages.inventory("notfound", 2, list(map(block_hash, await show_main(puppet)))))
+    await puppet.hung_up()
+
+
+async def unconnecting_headers(puppet):
+    await puppet.greet()
+    while True:
+        await puppet.send(headers_of(MAIN[:50:-1]))
+        await trio.sleep(0.1)
+
+
+async def endless_headers(puppet):
+    """Answers every getheaders with more of a chain whose blocks do not exist."""
+    await puppet.greet()
+    header = Header.parse(MAIN[0])
+    while await puppet.expect("getheaders"):
+        batch = []
+        for _ in range(limits.MAX_HEADERS):
+            parent = block_hash(header.serialize())
+            header = solve(header._replace(version=4, parent_hash=parent, time=header.time + 1))
+            batch.append(header.serialize())
+        await puppet.send(messages.headers(batch))
+
+
+def flood(message):
+    async def flooding(puppet):
+        await puppet.greet()
+        for _ in range(20):
+            await puppet.send(message)
+            await puppet.drain()
+
+    return flooding
+
+
+CROWD = [Gossip(Address(f"12.{n // 250}.{n % 250}.1", 1), 9, 0) for n in range(1000)]
+SCRIPTS = {
+    script.__name__: script
+    for script in (
+        *(silent, mute_after_handshake, dripping_bytes, dripping_blocks, oversize, bad_checksum),
+        *(truncated_blocks, not_found, unconnecting_headers, endless_headers),
+    )
+} | {
+    "unrequested_blocks": flood(Message("block", MAIN[200] + bytes(2_000_000))),
+    "inv_flood": flood(messages.inventory("inv", 2, [n.to_bytes(32) for n in range(50_000)])),
+    "addr_flood": flood(messages.addr(CROWD)),
+}
+SERVERS = {
+    "stalling": (MAIN, withholding),
+    "mutating": (MAIN, mutating),
+    "invalid_block": (grow(grow(MAIN[:100], 1, reward=51 * 10**8), 200),),
+    "invalid_header": (grow(grow(MAIN[:100], 1, version=1), 200),),
+    "withheld_longer_fork": (grow(MAIN[:100], 200, b"fork"), withholding),
+}
+
+
+@pytest.mark.parametrize("name", [*SCRIPTS, *SERVERS])
+async def test_sync_finishes_beside_a_bad_peer(net, autojump_clock, monkeypatch, name):
+    monkeypatch.setattr(limits, "HEADERS_AHEAD", 4_000)
+    bad = net.scripted(SCRIPTS[name]) if name in SCRIPTS else net.server(*SERVERS[name]).address
+    honest = net.server(MAIN)
+    tracemalloc.start()
+    try:
+        async with net.node(bad) as node:
+            await trio.sleep(0.1)  # the bad peer gets the first requests
+            node.named.add(honest.address)
+            assert (await synced(node)).outcome is Outcome.DONE
+            assert at_tip(node, MAIN)
+            assert node.chain.tree.best_header.height <= 4_000 + limits.MAX_HEADERS
+        assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP
+    finally:
+        tracemalloc.stop()
+    assert trio.current_time() < 30
+
+
+async def test_a_mutating_a_stalling_and_an_honest_peer(net, autojump_clock):
+    async with net.node(*[net.server(MAIN, tamper).address for tamper in (mutating, withholding)]) as node:
+        await trio.sleep(0.1)
+        node.named.add(net.server(MAIN).address)
+        await reaches(node, MAIN, within=limits.MIN_PATIENCE + 1)
+        assert not any(entry.failed for entry in node.chain.tree.entries.values())
+        assert node.engine.stats.stalls == 1
+        await trio.sleep(limits.BLOCK_SILENCE_TIMEOUT)
+        assert "no block for" in str([named.last_error for named in node.named.all.values()])
+
+
+async def test_a_stranger_who_misbehaves_is_banned(net, autojump_clock):
+    async with net.node() as node:
+        puppet = await net.caller(node, address := net.new_address())
+        await puppet.send(headers_of(grow(GENESIS, 1, version=1)[1:]))
+        await puppet.hung_up()
+        with pytest.raises(trio.BrokenResourceError):
+            await net.caller(node, address._replace(port=2))
+
+
+async def test_an_unrequested_block_is_not_stored(net, autojump_clock):
+    async with net.node() as node:
+        puppet = await net.caller(node)
+        node.chain.accept_header(MAIN[1])
+        await puppet.send(Message("block", MAIN[1]))
+        await puppet.drain()
+        await node.settled()
+        assert at_tip(node, GENESIS)
+
+
+async def test_chatter_is_throttled_and_gossip_rationed(net, autojump_clock):
+    async with net.node() as node:
+        puppet = await net.caller(node)
+        for _ in range(20):
+            await puppet.send(messages.addr(CROWD), Message("noise", bytes(1_000_000)))
+        await puppet.drain()
+        await puppet.drain()
+        assert trio.current_time() > 4
+        assert len(node.engine.book) == 1
+
+
+async def test_fuzzed_messages_cost_only_the_connection(net, autojump_clock):
+    rng = random.Random(2)
+    samples = [
+        headers_of(MAIN[8:14]),
+        Message("block", MAIN[11]),
+        Message("pong", bytes(8)),
+        Message("getaddr"),
+        Message("sendheaders"),
+        Message("addrv2", bytes.fromhex("01 05000000 09 01 04 08080404 bccd")),
+        messages.addr(CROWD[:2]),
+        messages.getheaders([block_hash(MAIN[3])], block_hash(MAIN[12])),
+        messages.getheaders([], block_hash(MAIN[0])),
+        *[messages.inventory(name, 2, list(BY_HASH)[8:13]) for name in ("inv", "getdata", "notfound")],
+    ]
+    async with net.node(blocks=MAIN[:11], serving=True) as node:
+        endings = 0
+        for _ in range(200):
+            puppet = await net.caller(node, Address("127.0.0.1", 1))
+            try:
+                for command, payload in rng.choices(samples, k=8):
+                    at, size = rng.randrange(len(payload) + 1), rng.choice([0, 0, 1, 4])
+                    payload = payload[:at] + rng.randbytes(size) + payload[at + rng.choice([size, size, 1]) :]
+                    await puppet.send(Message(command, payload))
+                await puppet.drain()
+            except trio.BrokenResourceError:
+                endings += 1
+            await puppet.stream.aclose()
+        assert 50 < endings < 200
+        node.named.add(net.server(MAIN).address)
+        await reaches(node, MAIN)
+
+
+async def test_large_blocks_wait_in_the_network_while_validation_is_behind(net, autojump_clock, monkeypatch):
+    """Small blocks earn the peer a deep queue of requests, and then the blocks turn out to be large."""
+    monkeypatch.setattr(limits, "WINDOW_BYTES", 500_000)
+    monkeypatch.setattr(limits, "QUEUE_BYTES", 1_000_000)
+    blocks = grow(MAIN, 60, padding=100_000)
+    async with net.node(net.server(blocks).address) as node:
+        poll, queued = node.chain.poll, []
+        node.chain.poll = lambda: queued.append(node.chain.queued_bytes) if node.chain.tip.height else poll()
+        await trio.sleep(2 * limits.SILENCE_TIMEOUT)
+        assert max(queued) < 1_400_000
+        node.chain.poll = poll
+        await reaches(node, blocks)
+        assert node.engine.stats.stalls == 0
