@@ -1,7 +1,7 @@
 """One check at a time on secp256k1, by the libsecp256k1 inside coincurve.
 
-coincurve's own classes hash again, refuse high S, skip length checks and allocate on each call, so this module
-uses its binding of the C library directly.
+coincurve's own classes hash again, refuse high S, skip length checks and allocate on each call, so this
+module uses its binding of the C library directly.
 """
 
 from typing import Any

@@ -2,13 +2,17 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol, Self
 
-if TYPE_CHECKING:
-    from hashlib import _Hash as Hasher
+
+class Hasher(Protocol):
+    def update(self, data: bytes | memoryview, /) -> None: ...
+    def digest(self) -> bytes: ...
+    def copy(self) -> Self: ...
+
 
 # Copying a prepared hasher is faster than asking OpenSSL for a new one.
-new_sha256 = hashlib.sha256().copy
+new_sha256: Callable[[], Hasher] = hashlib.sha256().copy
 
 
 def sha256(data: bytes) -> bytes:
@@ -29,7 +33,7 @@ def sha1(data: bytes) -> bytes:
     return hashlib.sha1(data).digest()
 
 
-def _hash_after(prefix: "Hasher") -> Callable[[bytes], bytes]:
+def _hash_after(prefix: Hasher) -> Callable[[bytes], bytes]:
     resume = prefix.copy
 
     def finish(data: bytes) -> bytes:

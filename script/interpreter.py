@@ -107,12 +107,14 @@ def run_instructions(
     m.truncated = truncated
     m.dialect = dialect
     m.stack = stack
-    m.altstack = altstack = []
+    altstack: Stack = []
+    m.altstack = altstack
     m.ops_left = sys.maxsize if dialect == TAPSCRIPT else MAX_OPS
     m.open_ifs = m.skipped_ifs = 0
     m.codeseparator = NO_CODESEPARATOR
 
-    for m.position, instruction in enumerate(m.tracer(m, role) if m.tracer else instructions):
+    steps = m.tracer(m, role) if m.tracer else instructions
+    for m.position, instruction in enumerate(steps):
         opcode = instruction[0]
         if opcode <= OP_PUSHDATA4:
             data = instruction[DATA_OFFSET[opcode] :]

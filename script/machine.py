@@ -15,8 +15,8 @@ LEGACY: Final = "legacy"
 SEGWIT_V0: Final = "segwit_v0"
 TAPSCRIPT: Final = "tapscript"
 
-# Given the machine at the start of a script and that script's role, yields the instructions to run. The machine
-# runs each before it asks for the next, so a tracer sees every step and costs nothing when there is none.
+# Given the machine at the start of a script and that script's role, yields the instructions to run. The
+# machine runs each before asking for the next, so a tracer sees every step, and no tracer costs nothing.
 Tracer = Callable[["Machine", str], Iterable[bytes]]
 
 

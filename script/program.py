@@ -13,7 +13,7 @@ DATA_OFFSET = [1] * OP_PUSHDATA1 + [2, 3, 5]
 
 def split(script: bytes) -> tuple[list[bytes], bytes]:
     """The instructions, each exactly as written, and the truncated push that ends the script, if any."""
-    instructions = []
+    instructions: list[bytes] = []
     pos, size = 0, len(script)
     while pos < size:
         opcode = script[pos]

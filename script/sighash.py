@@ -2,17 +2,13 @@
 
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from script.encoding import compact_size, with_length
 from script.errors import Code, PrevoutsMissing, ScriptError
-from script.hashes import hash256, new_sha256, sha256, tagged_hash
+from script.hashes import Hasher, hash256, new_sha256, sha256, tagged_hash
 from script.opcodes import OP_CODESEPARATOR
 from script.program import DATA_OFFSET, split
 from script.transaction import Transaction, pack_amount, pack_u32, serialize_output
-
-if TYPE_CHECKING:
-    from hashlib import _Hash as Hasher
 
 DEFAULT, ALL, NONE, SINGLE, ANYONECANPAY = 0, 1, 2, 3, 0x80
 TAPROOT_HASH_TYPES = frozenset([DEFAULT, ALL, NONE, SINGLE, 0x81, 0x82, 0x83])
@@ -159,7 +155,7 @@ class _BlankInputs:
         self._hasher, self._hashed = new_sha256(), 0
         self._hasher.update(self._head)
 
-    def hash_before(self, index: int) -> "Hasher":
+    def hash_before(self, index: int) -> Hasher:
         end = index * _BLANK_INPUT_SIZE
         if end < self._hashed:
             self._restart()

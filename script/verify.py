@@ -20,7 +20,7 @@ _SUCCESS_INSTRUCTIONS = frozenset(bytes([opcode]) for opcode in SUCCESS_OPCODES)
 
 
 def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
-    """Raise ScriptError unless input `index` of the hasher's transaction is valid under the machine's flags."""
+    """Raise ScriptError unless this input of the hasher's transaction is valid under the machine's flags."""
     m.hasher, m.index = hasher, index
     tx = hasher.tx
     script_sig, script_pubkey, witness = tx.script_sigs[index], hasher.scripts[index], tx.witnesses[index]
