@@ -1,0 +1,155 @@
+"""The rules for a block's body that need no coins."""
+
+from typing import NamedTuple
+
+from script.block import Block, merkle_root
+from script.encoding import DecodeError
+from script.hashes import hash256
+from script.program import push_number
+from script.transaction import LOCKTIME_THRESHOLD, SEQUENCE_FINAL
+from validator.consensus import sigops
+from validator.consensus.headers import check_proof_of_work
+from validator.consensus.networks import Network
+from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE, check_transaction
+
+COMMITMENT_PREFIX = bytes.fromhex("6a24aa21a9ed")
+
+
+class Position(NamedTuple):
+    """Where in a chain a block stands."""
+
+    height: int
+    median_time: int  # of its parent
+
+
+def parse_block(data: bytes) -> Block:
+    """The bytes are a block. Core gives no reject reason here, so this one is ours."""
+    try:
+        return Block.parse(data)
+    except DecodeError as error:
+        raise Rejection("block-decode-failed", str(error), Kind.BAD_COPY) from None
+
+
+def matches_merkle_root(block: Block) -> None:
+    """The header commits to exactly these transactions."""
+    root, mutated = merkle_root([tx.txid for tx in block.transactions])
+    if root != block.header.merkle_root:
+        raise Rejection("bad-txnmrklroot", "the transactions are not those of the header")
+    if mutated:
+        raise Rejection("bad-txns-duplicate", "the merkle tree has equal siblings")
+
+
+def has_legal_size(block: Block) -> None:
+    """There is a transaction, and at most 1,000,000 bytes without witnesses."""
+    if not block.transactions or block.base_size * WITNESS_SCALE > MAX_BLOCK_WEIGHT:
+        raise Rejection("bad-blk-length", f"{len(block.transactions)} transactions, {block.base_size} bytes")
+
+
+def has_one_coinbase(block: Block) -> None:
+    """The first transaction is a coinbase, and no other is."""
+    if not block.transactions[0].is_coinbase:
+        raise Rejection("bad-cb-missing")
+    for index, tx in enumerate(block.transactions):
+        if index and tx.is_coinbase:
+            raise Rejection("bad-cb-multiple", tx_index=index, txid=tx.txid)
+
+
+def has_sound_transactions(block: Block) -> None:
+    for index, tx in enumerate(block.transactions):
+        try:
+            check_transaction(tx)
+        except Rejection as rejection:
+            rejection.tx_index, rejection.txid = index, tx.txid
+            raise
+
+
+def has_few_legacy_sigops(costs: list[int]) -> None:
+    """The transactions' own scripts hold at most 20,000 signature operations."""
+    if sum(costs) > sigops.MAX_BLOCK_SIGOPS_COST:
+        raise Rejection("bad-blk-sigops", f"cost {sum(costs)}")
+
+
+BLOCK_RULES = (matches_merkle_root, has_legal_size, has_one_coinbase, has_sound_transactions)
+
+
+def check_block(block: Block, network: Network, proof_of_work: bool = True) -> list[int]:
+    """Core's CheckBlock. Returns each transaction's legacy sigop cost, which connecting needs again."""
+    try:
+        if proof_of_work:
+            check_proof_of_work(block.hash, block.header.bits, network)
+        for rule in BLOCK_RULES:
+            rule(block)
+        costs = list(map(sigops.legacy_cost, block.transactions))
+        has_few_legacy_sigops(costs)
+    except Rejection as rejection:
+        # As in Core, none of these is held against the hash: a merkle root can stand for a second body.
+        rejection.kind = Kind.BAD_COPY
+        raise
+    return costs
+
+
+def has_final_transactions(block: Block, position: Position, network: Network) -> None:
+    """Each lock time has passed or is switched off. From BIP113, time means the parent's median time."""
+    time = position.median_time if position.height >= network.csv else block.header.time
+    for index, tx in enumerate(block.transactions):
+        if tx.locktime:
+            reached = position.height if tx.locktime < LOCKTIME_THRESHOLD else time
+            if tx.locktime >= reached and min(tx.sequences) != SEQUENCE_FINAL:
+                detail = f"locked until after {tx.locktime}"
+                raise Rejection("bad-txns-nonfinal", detail, tx_index=index, txid=tx.txid)
+
+
+def states_its_height(block: Block, position: Position, network: Network) -> None:
+    """BIP34: the coinbase script starts with the block's height."""
+    script = block.transactions[0].script_sigs[0]
+    if position.height >= network.bip34 and not script.startswith(push_number(position.height)):
+        raise Rejection("bad-cb-height", f"the coinbase script starts {script[:5].hex()}")
+
+
+def witness_commitment(block: Block) -> bytes | None:
+    """The commitment in the coinbase's last output that has one."""
+    for script in reversed(block.transactions[0].script_pubkeys):
+        if len(script) >= 38 and script.startswith(COMMITMENT_PREFIX):
+            return script[6:38]
+    return None
+
+
+def commit_to_witnesses(wtxids: list[bytes], nonce: bytes) -> bytes:
+    """`wtxids` are those after the coinbase, which cannot commit to its own."""
+    return hash256(merkle_root([bytes(32), *wtxids])[0] + nonce)
+
+
+def commits_to_its_witnesses(block: Block, position: Position, network: Network) -> None:
+    """BIP141: the coinbase commits to all witnesses, or there are none."""
+    commitment = witness_commitment(block) if position.height >= network.segwit else None
+    if commitment is None:
+        if block.size != block.base_size:
+            raise Rejection("unexpected-witness", "witnesses without a commitment", Kind.BAD_COPY)
+        return
+    witness = block.transactions[0].witnesses[0]
+    if [len(item) for item in witness] != [32]:
+        raise Rejection("bad-witness-nonce-size", "the coinbase witness is not 32 bytes", Kind.BAD_COPY)
+    if commitment != commit_to_witnesses([tx.wtxid for tx in block.transactions[1:]], witness[0]):
+        raise Rejection("bad-witness-merkle-match", "the witnesses are not those committed to", Kind.BAD_COPY)
+
+
+def has_legal_weight(block: Block, position: Position, network: Network) -> None:
+    """BIP141: the weight is at most 4,000,000."""
+    if block.weight > MAX_BLOCK_WEIGHT:
+        raise Rejection("bad-blk-weight", f"weight {block.weight}")
+
+
+# Weight comes after the commitment: until that holds, a sender could have padded the witnesses.
+CONTEXTUAL_BLOCK_RULES = (
+    has_final_transactions,
+    states_its_height,
+    commits_to_its_witnesses,
+    has_legal_weight,
+)
+
+
+def check_block_in_context(block: Block, position: Position, network: Network) -> None:
+    """Core's ContextualCheckBlock, for a block that has passed `check_block`."""
+    for rule in CONTEXTUAL_BLOCK_RULES:
+        rule(block, position, network)

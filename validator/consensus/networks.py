@@ -1,0 +1,130 @@
+"""Each network as a table of parameters. A further network is one more table."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from script.block import Header, block_hash, serialize_block
+from script.hashes import from_hex
+from script.program import push
+from script.transaction import NULL_OUTPOINT, Transaction, TxIn, TxOut
+
+COIN = 100_000_000
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    magic: bytes
+    port: int
+    rpc_port: int
+    dns_seeds: tuple[str, ...]
+    genesis: bytes
+    minimum_chain_work: int = 0  # no rule: how much work a stranger's headers need before we store them
+
+    pow_limit: int = 2**224 - 1
+    block_spacing: int = 600
+    retarget_interval: int = 2016
+    retargets: bool = True
+    min_difficulty_blocks: bool = True  # the 20-minute rule
+    bip94: bool = False
+    halving_interval: int = 210_000
+
+    # The first height at which each soft fork applies. P2SH, witness and taproot scripts apply from genesis.
+    bip34: int = 1
+    dersig: int = 1
+    cltv: int = 1
+    csv: int = 1
+    segwit: int = 1
+    bip34_hash: bytes | None = None  # on the chain with this block at `bip34`, Core leaves out BIP30
+    script_flag_exceptions: Mapping[bytes, int] = field(default_factory=dict)  # block hash: base flags
+
+    @property
+    def genesis_hash(self) -> bytes:
+        return block_hash(self.genesis)
+
+    @property
+    def activations(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in SOFT_FORKS}
+
+    def with_activations(self, settings: Iterable[str]) -> "Network":
+        """This network with soft forks moved, each given as NAME@HEIGHT like Core's -testactivationheight."""
+        network = self
+        for setting in settings:
+            name, _, height = setting.partition("@")
+            if name not in SOFT_FORKS or not height.isdecimal():
+                raise ValueError(f"{setting!r} is not NAME@HEIGHT with NAME one of {', '.join(SOFT_FORKS)}")
+            network = replace(network, **{name: int(height)})  # type: ignore[arg-type]
+        return network
+
+
+SOFT_FORKS = ("bip34", "dersig", "cltv", "csv", "segwit")
+
+
+def _genesis(headline: str, key: bytes, time: int, bits: int, nonce: int) -> bytes:
+    script_sig = bytes.fromhex("04ffff001d0104") + push(headline.encode())
+    reward = TxOut(50 * COIN, push(key) + b"\xac")
+    coinbase = Transaction.build([TxIn(NULL_OUTPOINT, script_sig)], [reward], version=1)
+    return serialize_block(Header(1, bytes(32), coinbase.txid, time, bits, nonce), [coinbase.serialize()])
+
+
+_FIRST_HEADLINE = "The Times 03/Jan/2009 Chancellor on brink of second bailout for banks"
+_FIRST_KEY = bytes.fromhex(
+    "04678afdb0fe5548271967f1a67130b7105cd6a828e03909a67962e0ea1f61deb6"
+    "49f6bc3f4cef38c4f35504e51ec112de5c384df7ba0b8d578a4c702b6bf11d5f"
+)
+
+TESTNET4 = Network(
+    name="testnet4",
+    magic=bytes.fromhex("1c163f28"),
+    port=48333,
+    rpc_port=48332,
+    dns_seeds=("seed.testnet4.bitcoin.sprovoost.nl", "seed.testnet4.wiz.biz"),
+    genesis=_genesis(
+        "03/May/2024 000000000000000000001ebd58c244970b3aa9d783bb001011fbe8ea8e98e00e",
+        bytes(33),
+        time=1714777860,
+        bits=0x1D00FFFF,
+        nonce=393743547,
+    ),
+    minimum_chain_work=0x09A0_FE15_D017_7D08_6304,
+    bip94=True,
+)
+
+TESTNET3 = Network(
+    name="testnet3",
+    magic=bytes.fromhex("0b110907"),
+    port=18333,
+    rpc_port=18332,
+    dns_seeds=(
+        "testnet-seed.bitcoin.jonasschnelli.ch",
+        "seed.tbtc.petertodd.net",
+        "seed.testnet.bitcoin.sprovoost.nl",
+        "testnet-seed.bluematt.me",
+        "seed.testnet.achownodes.xyz",
+    ),
+    genesis=_genesis(_FIRST_HEADLINE, _FIRST_KEY, time=1296688602, bits=0x1D00FFFF, nonce=414098458),
+    minimum_chain_work=0x17DD_E1C6_49F3_708D_14B6,
+    bip34=21_111,
+    dersig=330_776,
+    cltv=581_885,
+    csv=770_112,
+    segwit=834_624,
+    bip34_hash=from_hex("0000000023b3a96d3484e5abb3755c413e7d41500f8e2a5c3f0dd01299cd8ef8"),
+    script_flag_exceptions={from_hex("00000000dd30457c001f4095d208cc1296b0eed002427aa599874af7a432b105"): 0},
+)
+
+REGTEST = Network(
+    name="regtest",
+    magic=bytes.fromhex("fabfb5da"),
+    port=18444,
+    rpc_port=18443,
+    dns_seeds=(),
+    genesis=_genesis(_FIRST_HEADLINE, _FIRST_KEY, time=1296688602, bits=0x207FFFFF, nonce=2),
+    pow_limit=2**255 - 1,
+    retarget_interval=144,
+    retargets=False,
+    halving_interval=150,
+    segwit=0,
+)
+
+NETWORKS = {network.name: network for network in (TESTNET4, TESTNET3, REGTEST)}
