@@ -1,0 +1,82 @@
+"""The UTXO set in figures and hashes, as Core's `gettxoutsetinfo` gives them."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+
+from script.coin import read_origin_and_amount, script_of
+from script.hashes import sha256, to_hex
+from storage.coins import CoinSnapshot
+
+_MUHASH_MODULUS = 2**3072 - 1_103_717
+_BOGO_OVERHEAD = 50
+_CHUNK = 4096
+
+Coins = list[tuple[bytes, bytes]]
+
+
+@dataclass
+class UtxoStats:
+    height: int
+    bestblock: str
+    txouts: int = 0
+    transactions: int = 0
+    bogosize: int = 0
+    total_sats: int = 0
+    hash_serialized_3: str = ""
+    muhash: str | None = None
+
+    @property
+    def total_amount(self) -> Decimal:
+        return Decimal(self.total_sats).scaleb(-8)
+
+
+def utxo_stats(snapshot: CoinSnapshot, muhash: bool = False) -> UtxoStats:
+    stats = UtxoStats(snapshot.tip.height, to_hex(snapshot.tip.hash))
+    serialized, product = hashlib.sha256(), 1
+    for chunk in _in_cores_order(snapshot):
+        points, coins = zip(*chunk, strict=True)
+        records = list(map(bytes.__add__, points, coins))
+        serialized.update(b"".join(records))
+        stats.txouts += len(chunk)
+        stats.transactions += len({point[:32] for point in points})
+        stats.total_sats += sum([amount for _, amount in map(read_origin_and_amount, coins)])
+        stats.bogosize += _BOGO_OVERHEAD * len(chunk) + sum(map(len, map(script_of, coins)))
+        if muhash:
+            product = _muhash_multiply(product, records)
+    stats.hash_serialized_3 = to_hex(sha256(serialized.digest()))
+    if muhash:
+        stats.muhash = to_hex(sha256((product % _MUHASH_MODULUS).to_bytes(384, "little")))
+    return stats
+
+
+def _in_cores_order(coins: Iterable[tuple[bytes, bytes]]) -> Iterator[Coins]:
+    """Runs of whole transactions, by txid and then by output index.
+
+    An outpoint's index is little-endian, so byte order is right only while every index is below 256.
+    """
+    source, held = iter(coins), Coins()
+    while chunk := held + (fresh := list(islice(source, _CHUNK))):
+        end = len(chunk)
+        while fresh and end and chunk[end - 1][0][:32] == fresh[-1][0][:32]:
+            end -= 1  # the last transaction may go on in the next chunk
+        chunk, held = chunk[:end], chunk[end:]
+        if not all(point.endswith(b"\x00\x00\x00") for point, _ in chunk):
+            chunk.sort(key=lambda item: item[0][:32] + item[0][:31:-1])
+        if chunk:
+            yield chunk
+
+
+def _muhash_multiply(product: int, records: list[bytes]) -> int:
+    """MuHash3072 maps each record to a number through ChaCha20, and multiplies them."""
+    from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+
+    low_bits, excess = 2**3072 - 1, 2**3072 - _MUHASH_MODULUS
+    for record in records:
+        stream = Cipher(algorithms.ChaCha20(sha256(record), bytes(16)), None).encryptor().update(bytes(384))
+        product *= int.from_bytes(stream, "little")
+        for _ in range(2):  # 2**3072 is `excess` modulo the modulus; folding is much faster than dividing
+            product = (product & low_bits) + (product >> 3072) * excess
+    return product

@@ -1,0 +1,112 @@
+"""A network's stored state, opened: the parts, and the order in which they are committed."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from script.coin import split_coins
+from script.hashes import to_hex
+from storage.coins import Coins
+from storage.datadir import Datadir, sync_directory
+from storage.errors import Damaged, DatadirRefused, StorageError
+from storage.flatfiles import FlatFiles
+from storage.index import BlockIndex
+from validator.chain.tree import Entry, HeaderTree
+from validator.consensus.networks import NETWORKS, Network
+
+
+class Store:
+    def __init__(self, root: Path, network: Network) -> None:
+        self.datadir = Datadir(root, network.name)
+        path = self.datadir.path
+        with ExitStack() as stack:
+            stack.callback(self.datadir.unlock)
+            self.marker = self.datadir.claim({"genesis": to_hex(network.genesis_hash), **network.activations})
+            self.network = network = _as_created(network, self.marker, path)
+            self.blocks = FlatFiles(path / "blocks", "blk", network.magic)
+            stack.callback(self.blocks.close)
+            self.undo = FlatFiles(path / "blocks", "rev", network.magic)
+            stack.callback(self.undo.close)
+            self.index = BlockIndex(path / "index")
+            stack.callback(self.index.close)
+            self.coins = Coins(path / "coins")
+            stack.callback(self.coins.close)
+
+            tip_hash = self.coins.committed.hash if self.coins.committed else network.genesis_hash
+            self.tree = HeaderTree(network, self.index.records(), tip_hash)
+            tip = self.tree.get(tip_hash)
+            if tip is None:
+                raise StorageError(f"the block index in {path} has lost the tip, {to_hex(tip_hash)}")
+            self.committed_tip = tip
+            if self.coins.committed is None:
+                self._start(tip)
+            self.close = stack.pop_all().close
+
+    def _start(self, genesis: Entry) -> None:
+        """The genesis block is stored like any other, but its output never enters the UTXO set."""
+        if not genesis.stored:
+            genesis.tx_count = 1
+            self.tree.note_body(genesis, self.blocks.append(self.network.genesis))
+            self.write_undo(genesis, [])
+        sync_directory(self.datadir.path)
+        self.commit(genesis)
+
+    def read_block(self, entry: Entry) -> bytes:
+        if entry.body is None:
+            raise LookupError(f"{entry} is not stored")
+        with _naming(f"{entry}"):
+            return self.blocks.read(entry.body)
+
+    def read_undo(self, entry: Entry) -> list[bytes]:
+        """The coins that the block took from earlier blocks, in input order."""
+        if entry.undo is None:
+            raise LookupError(f"{entry} has never been connected")
+        with _naming(f"the undo data of {entry}"):
+            return split_coins(self.undo.read(entry.undo))
+
+    def write_undo(self, entry: Entry, coins: list[bytes]) -> None:
+        entry.undo = self.undo.append(b"".join(coins))
+        self.tree.dirty.add(entry)
+
+    def summary(self) -> dict[str, Any]:
+        header, stored = self.tree.best_header, self.tree.best_stored
+        return {
+            "header_height": header.height,
+            "header_hash": to_hex(header.hash),
+            "stored_block_height": stored.height,
+            "stored_block_hash": to_hex(stored.hash),
+            "block_gap_count": header.height - self.tree.fork(header, stored).height,
+        }
+
+    def commit(self, tip: Entry) -> None:
+        """Make the coins, which must be those of `tip`, durable.
+
+        Each step refers only to what earlier steps have synced, so a crash between any two loses nothing but
+        work: blocks that the index knows and the coins do not are simply connected again.
+        """
+        self.blocks.sync()
+        self.undo.sync()
+        self.index.write((entry.record() for entry in self.tree.dirty), self.summary())
+        self.tree.dirty = set()
+        self.coins.flush(tip.hash, tip.height)
+        self.committed_tip = tip
+
+
+def _as_created(network: Network, marker: dict[str, Any], path: Path) -> Network:
+    """Stored verdicts hold only under the rules that gave them. Moved soft forks need not be repeated."""
+    created = network.with_activations(f"{name}@{marker[name]}" for name in network.activations)
+    if marker["genesis"] != to_hex(network.genesis_hash):
+        raise DatadirRefused(f"{path} holds a chain with another genesis block")
+    if network not in (created, NETWORKS.get(network.name)):
+        settings = " ".join(f"{name}@{height}" for name, height in created.activations.items())
+        raise DatadirRefused(f"{path} was created with other activation heights: {settings}")
+    return created
+
+
+@contextmanager
+def _naming(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Damaged as error:
+        raise Damaged(f"{what} is damaged: {error}") from None
