@@ -1,0 +1,125 @@
+"""The options that every command shares. Each may also come from a T4NODE_* variable."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from validator.cli.logs import start_logging
+from validator.consensus.networks import NETWORKS, REGTEST, Network
+
+MAX_WORKERS = 64
+DEFAULT_MAX_WORKERS = 16  # beyond this the serial step is the limit
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    network: Network
+    given_datadir: Path | None
+    workers: int
+    dbcache: int
+    as_json: bool
+
+    @property
+    def datadir(self) -> Path:
+        from platformdirs import user_data_path
+
+        return self.given_datadir or user_data_path("t4node", appauthor=False)
+
+
+def option(name: str, *declarations: str, **attributes: Any) -> Decorator:
+    """A click option that T4NODE_<NAME> can also set."""
+    variable = "T4NODE_" + name.removeprefix("--").replace("-", "_").upper()
+    return click.option(name, *declarations, envvar=variable, **attributes)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+to_height_option = option(
+    "--to-height", type=click.IntRange(0), metavar="N", help="Stop at this height instead of the tip."
+)
+
+_COMMON = [
+    option("--network", type=click.Choice(list(NETWORKS)), default="testnet4", show_default=True),
+    option(
+        "--datadir",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="State goes in DIR/<network>.  [default: the platform's data directory]",
+    ),
+    option(
+        "--workers",
+        type=click.IntRange(0, MAX_WORKERS),
+        metavar="N",
+        help="Worker processes; 0 works in this one.  [default: one a core]",
+    ),
+    option(
+        "--dbcache",
+        type=click.IntRange(1),
+        default=1024,
+        show_default=True,
+        metavar="MIB",
+        help="Memory for the coin cache.",
+    ),
+    option(
+        "--testactivationheight",
+        multiple=True,
+        metavar="NAME@H",
+        help="On regtest, start bip34, dersig, cltv, csv or segwit at height H. Repeatable.",
+    ),
+    option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+]
+
+
+def common_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds the shared options, and passes them on as a first argument of type Settings."""
+
+    @functools.wraps(function)
+    def run(
+        network: str,
+        datadir: Path | None,
+        workers: int | None,
+        dbcache: int,
+        testactivationheight: tuple[str, ...],
+        as_json: bool,
+        **others: Any,
+    ) -> None:
+        click.get_current_context().meta["json"] = as_json
+        if testactivationheight and network != REGTEST.name:
+            raise click.UsageError("--testactivationheight needs --network regtest")
+        try:
+            rules = NETWORKS[network].with_activations(testactivationheight)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--testactivationheight") from None
+        if workers is None:
+            workers = min(_usable_cores(), DEFAULT_MAX_WORKERS)
+        start_logging()
+        function(Settings(rules, datadir and datadir.expanduser(), workers, dbcache, as_json), **others)
+
+    command: Callable[..., None] = run
+    for add in reversed(_COMMON):
+        command = add(command)
+    return command
+
+
+def range_options(function: Callable[..., None]) -> Callable[..., None]:
+    height = click.IntRange(0)
+    first = click.option("--from", "first", type=height, default=0, metavar="H", help="[default: 0]")
+    last = click.option("--to", "last", type=height, metavar="H", help="[default: the tip]")
+    return first(last(function))
+
+
+def checked_range(first: int, last: int | None, tip_height: int) -> tuple[int, int]:
+    if max(first, last or 0) > tip_height:
+        raise click.UsageError(f"height {max(first, last or 0)} is above the validated tip, {tip_height}")
+    if last is not None and first > last:
+        raise click.UsageError(f"--from {first} is above --to {last}")
+    return first, tip_height if last is None else last

@@ -1,0 +1,43 @@
+"""Results on standard output, failures on standard error, and the exit statuses."""
+
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import IO, Any
+
+import click
+
+DONE, INVALID, USAGE, ENVIRONMENT = 0, 1, 2, 3
+INTERRUPTED = 130
+
+
+class Failure(click.ClickException):
+    """Ends the command with a message. With `--json`, the message is also the one object printed."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.exit_code = status  # type: ignore[misc]
+        context = click.get_current_context(silent=True)
+        self._as_json = bool(context and context.meta.get("json"))
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        super().show(file)
+        if self._as_json:
+            click.echo(json.dumps({"error": self.message}))
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    # An amount has at most 16 digits and is below 2**25, so the nearest float prints back the same digits.
+    return json.dumps(value, indent=indent, default=lambda x: float(x) if isinstance(x, Decimal) else str(x))
+
+
+def show(result: Mapping[str, Any], as_json: bool) -> None:
+    """One JSON object, or a line for each field that has a value."""
+    if as_json:
+        click.echo(to_json(result))
+        return
+    fields = {name: value for name, value in result.items() if value not in (None, [], {})}
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        text = to_json(value) if isinstance(value, dict | list | bool) else value
+        click.echo(f"{name:<{width}}  {f'{text:f}' if isinstance(text, Decimal) else text}")
