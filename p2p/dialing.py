@@ -20,6 +20,7 @@ Resolver = Callable[[str], Awaitable[list[str]]]  # raises OSError
 _DISCOVERY_STEP = 0.5
 _SEED_TIMEOUT = 10.0
 _BOOK_HEAD_START = 10.0  # as in Core, stored addresses get a chance before the seeds learn of us
+_HUNG_UP = "it hung up without a word, as a node that is full or on another network does"
 _STEADY = 60.0  # a connection that lasts this long has not failed
 
 
@@ -83,7 +84,8 @@ class NamedPeers:
             return
         assert peer.ended
         if not peer.ready:
-            self._failed(named, peer.ended)
+            unheard = type(peer.ended) is Disconnect and not peer.bytes_received
+            self._failed(named, Disconnect(_HUNG_UP) if unheard else peer.ended)
             return
         named.last_peer, named.last_error = peer, peer.ended
         steady = self._swarm.engine.now() - peer.connected_at > _STEADY and not isinstance(peer.ended, Stall)

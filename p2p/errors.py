@@ -1,4 +1,4 @@
-"""Why a connection ends."""
+"""Why a connection ends, or none can begin."""
 
 
 class Disconnect(Exception):
@@ -11,3 +11,7 @@ class Misbehaviour(Disconnect):
 
 class Stall(Disconnect):
     """The peer did not send what it was asked for."""
+
+
+class CannotListen(Exception):
+    """Our own trouble, not a peer's."""

@@ -9,7 +9,7 @@ from p2p import limits
 from p2p.address import Address
 from p2p.connection import Connection
 from p2p.engine import Engine
-from p2p.errors import Disconnect
+from p2p.errors import CannotListen, Disconnect
 from p2p.peer import Kind, Peer
 from p2p.transport import Transport, V1Transport
 from p2p.transport_v2 import V2Transport
@@ -27,7 +27,7 @@ async def listen_tcp(address: Address) -> tuple[Sequence[trio.SocketListener], A
     try:
         listeners = await trio.open_tcp_listeners(address.port, host=address.host)
     except OSError as error:
-        raise OSError(error.errno, f"cannot listen on {address}: {_explain(error)}") from None
+        raise CannotListen(f"cannot listen on {address}: {_explain(error)}") from None
     return listeners, Address(*listeners[0].socket.getsockname()[:2])
 
 

@@ -109,7 +109,10 @@ class V2Transport:
         shared = cipher.shared_secret(self._secret, self._public, theirs, self._initiating)
         self._secret = b""
         self._session = session = cipher.Session(shared, self._magic, self._initiating)
-        self._handshake += session.our_terminator + session.encrypt(b"", aad=self._garbage)
+        # A peer of another network never finds our terminator. This much more makes it give up at once.
+        decoy = bytes(MAX_GARBAGE - len(self._garbage) + secrets.randbelow(MAX_GARBAGE))
+        self._handshake += session.our_terminator + session.encrypt(decoy, self._garbage, decoy=True)
+        self._handshake += session.encrypt(b"")
         return session
 
     def _read_garbage(self, terminator: bytes) -> Generator[None, None, bytes]:

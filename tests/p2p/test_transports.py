@@ -26,7 +26,7 @@ def deliver(transport, data, step=None):
         transport.feed(data[start : start + (step or len(data))])
         while message := transport.next_message():
             received.append(message)
-    return received
+    return [message for message in received if message.command]  # a decoy has none
 
 
 def v1_pair():
@@ -94,7 +94,7 @@ def test_v2_garbage_decoys_and_future_versions(garbage):
         with pytest.raises(Misbehaviour, match="terminator"):
             deliver(receiver, data)
     else:
-        assert [message for message in deliver(receiver, data) if message.command] == [("ping", b"nonce")]
+        assert deliver(receiver, data) == [("ping", b"nonce")]
         with pytest.raises(Misbehaviour, match="message type"):
             deliver(receiver, session.encrypt(b"\0short"))
 

@@ -12,6 +12,8 @@ from validator.cli.output import ENVIRONMENT, INTERRUPTED, USAGE, Failure
 
 # Each is the `command` of a module here, loaded only when needed.
 COMMANDS = {
+    "sync": "sync",
+    "run": "run",
     "import": "importing",
     "export": "export",
     "replay": "replay",

@@ -14,6 +14,7 @@ import trio
 from p2p.address import Address
 from p2p.book import AddressBook
 from p2p.engine import Engine
+from p2p.errors import CannotListen
 from p2p.swarm import Swarm, listen_tcp
 from p2p.view import ServedChain
 from script.block import HEADER_SIZE, Block, Header, block_hash
@@ -113,7 +114,7 @@ def serve_blocks(network: Network, blocks: Iterable[bytes]) -> Iterator[BlockSer
     async def main() -> None:
         try:
             listeners, address = await listen_tcp(Address("127.0.0.1", 0))
-        except OSError as error:
+        except CannotListen as error:
             started.set_exception(error)
             return
         swarm, server = serving_swarm(network, line), BlockServer(address, line)

@@ -88,7 +88,7 @@ class _Judge:
             self._had_peer_at = self._engine.now()
         if node.stop_requested:
             self._end(Outcome.STOPPED)
-        elif chain.height_limit is not None and chain.tip.height >= chain.height_limit:
+        elif chain.height_limit is not None and chain.tip.height >= chain.height_limit and not chain.damaged:
             self._end(Outcome.DONE)
         elif not chain.idle or any(map(self._engine.downloader.has_more, peers)):
             pass
@@ -132,6 +132,8 @@ class _Judge:
             self._end_invalid()
         elif any(map(self._left_us_short, self._node.named.all.values())):
             self._end_alone()
+        elif self._chain.damaged:
+            self._end_short("none has the blocks that are damaged here")
         elif informed and all(map(self._is_ahead, informed)):
             self._end_short("the connected peers are pruned or do not serve witness blocks")
         elif not informed and max(claims, default=0) > self._chain.tip.height:
@@ -155,7 +157,7 @@ class _Judge:
             self._end(Outcome.NO_PEER, f"no peer is reachable: {why}")
 
     def _end_short(self, why: str) -> None:
-        self._end(Outcome.NO_PEER, f"no peer can supply the blocks after {self._chain.tip.height}: {why}")
+        self._end(Outcome.NO_PEER, f"no peer can supply the rest, at height {self._chain.tip.height}: {why}")
 
     def _end_invalid(self) -> None:
         rejection = self._node.last_invalid

@@ -1,0 +1,60 @@
+"""`t4node run` in the background."""
+
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+from tests.support.cli import command_line
+from validator.chain.status import read_status
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    """The limit only ends a test that would hang."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+class Running:
+    def __init__(self, process, datadir, network):
+        self.process = process
+        self._where = datadir, network
+        self._log = datadir.with_suffix(".log")
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.log or self.process.poll() is not None)
+        assert text in self.log, self.log
+
+    def wait_for_tip(self, block_hash):
+        self.wait_for_log(f"at the tip: block {block_hash}")
+
+    def status(self):
+        return read_status(*self._where)
+
+
+@contextmanager
+def running(datadir, *arguments, network="regtest"):
+    """Ends the node with SIGTERM, and checks that it stopped cleanly."""
+    line = command_line("run", "--network", network, "--datadir", datadir, *arguments)
+    with (
+        datadir.with_suffix(".log").open("w") as log,
+        subprocess.Popen(line, stdout=log, stderr=log) as process,
+    ):
+        node = Running(process, datadir, network)
+        try:
+            yield node
+        finally:
+            process.send_signal(signal.SIGTERM)
+    assert process.returncode == 0 and "Traceback" not in node.log, node.log

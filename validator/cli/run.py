@@ -1,0 +1,56 @@
+import logging
+from typing import TYPE_CHECKING
+
+import click
+
+from validator.cli.options import Settings, common_options, option
+from validator.cli.output import ENVIRONMENT, Failure, show
+from validator.cli.peers import connect_option, parse_address, parse_connect
+
+if TYPE_CHECKING:
+    from validator.cli.session import Session, StopRequest
+    from validator.node.node import PeerSettings
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@connect_option
+@option("--listen", metavar="HOST:PORT", help="Accept peers here, and serve blocks.  [default: off]")
+@common_options
+def command(settings: Settings, connect: tuple[str, ...], listen: str | None) -> None:
+    """Sync, then stay at the tip until stopped.
+
+    Waits for peers when there are none. Ctrl-C or SIGTERM saves the state and exits 0.
+    """
+    import trio
+
+    from p2p.errors import CannotListen
+    from validator.cli.session import StopRequest, writing
+    from validator.node.node import PeerSettings
+
+    listen_on = None if listen is None else parse_address(listen, settings.network, "--listen")
+    peer_settings = PeerSettings(parse_connect(connect, settings.network), listen_on)
+    try:
+        with StopRequest() as stop, writing(settings) as session:
+            trio.run(_run, session, peer_settings, stop)
+    except CannotListen as error:
+        raise Failure(str(error), ENVIRONMENT) from None
+    show(session.tip_facts(), settings.as_json)
+
+
+async def _run(session: "Session", peer_settings: "PeerSettings", stop: "StopRequest") -> None:
+    import trio
+
+    from p2p.swarm import TICK
+    from validator.node.node import open_node
+    from validator.node.report import publish_status
+
+    async with open_node(session.chain, peer_settings) as node:
+        shown = None
+        while stop.keep_going() and not node.stop_requested:
+            publish_status(node, session.status)
+            if node.chain.tip is not shown and session.status.facts["sync_status"] == "blocks_current":
+                shown = node.chain.tip
+                log.info("at the tip: %s", shown)
+            await trio.sleep(TICK)

@@ -1,0 +1,63 @@
+import logging
+import sys
+import time
+
+import click
+
+from validator.cli.options import Settings, common_options, to_height_option
+from validator.cli.output import DONE, ENVIRONMENT, INVALID, Failure, show
+from validator.cli.peers import connect_option, parse_connect
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@connect_option
+@to_height_option
+@click.option("--repair", is_flag=True, help="First read every stored block, and fetch damaged ones again.")
+@common_options
+def command(settings: Settings, connect: tuple[str, ...], to_height: int | None, repair: bool) -> None:
+    """Fetch and validate blocks up to the tip, then exit.
+
+    Exits 1 if the peers' chain goes on with an invalid block, and 3 if no peer is reachable or none can
+    supply the rest.
+    """
+    from validator.cli.session import StopRequest, writing
+
+    peers = parse_connect(connect, settings.network)
+    started = time.monotonic()
+    with StopRequest() as stop, writing(settings, to_height) as session:
+        # These load while the workers start.
+        from validator.node.node import Node, PeerSettings
+        from validator.node.report import publish_status
+        from validator.node.sync import Outcome, sync_chain
+
+        def watch(node: Node) -> None:
+            publish_status(node, session.status)
+            if not stop.keep_going():
+                node.stop()
+
+        chain = session.chain
+        for entry in chain.active[1:] if repair else ():
+            if stop.keep_going():
+                chain.is_intact(entry)
+        result = sync_chain(chain, PeerSettings(peers), watch=watch)
+        at_tip = result.outcome is Outcome.DONE and (to_height is None or chain.tip.height < to_height)
+        sync_status = "blocks_current" if at_tip else "blocks_idle"
+        session.status.publish(sync_status=sync_status, last_error=result.problem or None)
+    stop.raise_if_stopped(f"stopped at height {chain.tip.height}; the same command resumes")
+    if result.outcome is Outcome.NO_PEER:
+        raise Failure(result.problem, ENVIRONMENT)
+
+    if result.problem:
+        log.error("%s", result.problem)
+    elif at_tip and to_height is not None:
+        log.warning("the peers' chain ends at height %d, below --to-height", chain.tip.height)
+    facts = session.tip_facts() | {
+        "blocks_fetched": result.stats.blocks_fetched,
+        "seconds": round(time.monotonic() - started, 2),
+    }
+    if settings.as_json:
+        facts["rejections"] = [result.rejection.to_json()] if result.rejection else []
+    show(facts, settings.as_json)
+    sys.exit(INVALID if result.outcome is Outcome.INVALID else DONE)
