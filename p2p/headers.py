@@ -6,6 +6,7 @@ its proof of work checked, keeping nothing but the last hash of each message. If
 is fetched again, and a message is stored when it ends on a kept hash, which commits to all before it.
 """
 
+import math
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
@@ -26,7 +27,7 @@ class _Presync:
 @dataclass
 class _State:
     asked_at: float | None = None  # of the unanswered getheaders
-    retry_at: float | None = None  # when to ask for a header that came too early
+    retry_at: float = math.inf  # when to ask again unprompted
     paused: bool = False  # it has more, but we are far enough ahead
     asked_from_tip: bool = False
     presync: _Presync | None = None
@@ -62,7 +63,7 @@ class HeaderSync:
                 # The answer may be queued behind blocks that we asked for earlier.
                 if now - max(state.asked_at, peer.useful_at) > limits.HEADERS_TIMEOUT:
                     peer.drop(Stall(f"no headers for {limits.HEADERS_TIMEOUT:.0f} s"))
-            elif self._can_resume(peer, state) or (state.retry_at is not None and now >= state.retry_at):
+            elif self._can_resume(peer, state) or (now >= state.retry_at and not state.paused):
                 self._ask(peer, peer.best or self._chain.tip)
 
     def on_inventory(self, peer: Peer, block_hash: bytes) -> None:
@@ -198,6 +199,8 @@ class HeaderSync:
 
     def _ask(self, peer: Peer, start: Entry, after: bytes | None = None) -> None:
         state = self._states[peer]
-        state.asked_at, state.retry_at, state.paused = self._clock(), None, False
+        state.asked_at, state.paused = self._clock(), False
+        # Core announces nothing while its own tip is old, and a named peer may be the only one we have.
+        state.retry_at = state.asked_at + (limits.NAMED_PEER_POLL if peer.kind is Kind.NAMED else math.inf)
         hashes = locator(self._chain, start)
         peer.send(messages.getheaders([after, *hashes] if after else hashes))

@@ -35,6 +35,7 @@ SIDE_HEADERS = (4_000, 0.1)  # headers from a stranger that leave our best heade
 # Headers.
 HEADERS_TIMEOUT = 30.0
 EARLY_HEADER_RETRY = 10.0
+NAMED_PEER_POLL = 30.0
 HEADERS_AHEAD = 250_000  # of the validated tip
 PRESYNC_BATCHES = 10_000  # 20 million headers; testnet3, the longest chain, has about a quarter of that
 

@@ -67,6 +67,15 @@ async def test_a_block_that_is_too_early_is_taken_later(net, autojump_clock):
         await reaches(node, blocks, within=5 + limits.EARLY_HEADER_RETRY + 1)
 
 
+async def test_a_named_peer_that_announces_nothing_is_polled(net, autojump_clock):
+    server = net.server(MAIN, lambda message: None if message.command == "inv" else message)
+    async with net.node(server.address) as node:
+        await reaches(node, MAIN)
+        server.extend(longer := grow(MAIN, 20))
+        await reaches(node, longer, within=limits.NAMED_PEER_POLL + 1)
+        assert trio.current_time() >= limits.NAMED_PEER_POLL
+
+
 async def test_the_height_limit_stops_headers_and_blocks(net, autojump_clock, monkeypatch):
     monkeypatch.setattr(limits, "MAX_HEADERS", 7)
     async with net.node(net.server(MAIN).address) as node:
