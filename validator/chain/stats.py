@@ -1,7 +1,7 @@
 """The UTXO set in figures and hashes, as Core's `gettxoutsetinfo` gives them."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -33,10 +33,14 @@ class UtxoStats:
         return Decimal(self.total_sats).scaleb(-8)
 
 
-def utxo_stats(snapshot: CoinSnapshot, muhash: bool = False) -> UtxoStats:
+def utxo_stats(
+    snapshot: CoinSnapshot, muhash: bool = False, visit: Callable[[Coins], None] = lambda chunk: None
+) -> UtxoStats:
+    """`visit` sees every coin too, so that other figures need no second pass."""
     stats = UtxoStats(snapshot.tip.height, to_hex(snapshot.tip.hash))
     serialized, product = hashlib.sha256(), 1
     for chunk in _in_cores_order(snapshot):
+        visit(chunk)
         points, coins = zip(*chunk, strict=True)
         records = list(map(bytes.__add__, points, coins))
         serialized.update(b"".join(records))

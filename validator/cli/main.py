@@ -19,6 +19,7 @@ COMMANDS = {
     "replay": "replay",
     "status": "status",
     "utxo-stats": "utxo_stats",
+    "lane": "lane",
 }
 
 
