@@ -19,6 +19,8 @@ COMMANDS = {
     "replay": "replay",
     "status": "status",
     "utxo-stats": "utxo_stats",
+    "verify-tx": "verify_tx",
+    "trace": "trace",
     "lane": "lane",
 }
 

@@ -1,0 +1,1 @@
+"""Single transactions with the outputs that they spend: read from text or found in the chain, and judged."""

@@ -1,0 +1,106 @@
+"""A transaction with the outputs that it spends, and the verdict on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from script import flags as script_flags
+from script.curve import Verifier
+from script.errors import PrevoutsMissing, ScriptError
+from script.hashes import to_hex
+from script.machine import Machine
+from script.sighash import SignatureHasher
+from script.transaction import Transaction, TxOut
+from script.verify import verify_input
+from validator.consensus.rejection import Rejection
+from validator.consensus.spending import pays_a_fee
+from validator.consensus.transactions import MAX_BLOCK_WEIGHT, MAX_MONEY, check_transaction
+
+_PLACEHOLDER = TxOut(0, b"")
+
+
+@dataclass(frozen=True)
+class Spend:
+    tx: Transaction
+    prevouts: Sequence[TxOut | None]  # one for each input; None where it is not known
+    flags: int = script_flags.CONSENSUS
+
+    def hasher(self) -> SignatureHasher:
+        outputs = [prevout or _PLACEHOLDER for prevout in self.prevouts]
+        amounts, scripts = [out.amount for out in outputs], [out.script_pubkey for out in outputs]
+        return SignatureHasher(self.tx, amounts, scripts, complete=all(self.prevouts))
+
+
+class InputVerdict(NamedTuple):
+    valid: bool | None  # None: no verdict
+    error: str | None = None  # Core's name for a script error, or one of those below
+    detail: str | None = None
+
+
+VALID = InputVerdict(True)
+NO_PREVOUT = InputVerdict(None, "PREVOUT_MISSING", "The output that it spends is not known")
+NO_OTHER_PREVOUT = InputVerdict(
+    None, "PREVOUT_MISSING", "Its taproot signature covers another input's prevout, which is not known"
+)
+NOT_RUN = InputVerdict(None, "NOT_RUN", "No block could hold the transaction, so its scripts were not run")
+
+
+class Verdict(NamedTuple):
+    txid: bytes
+    inputs: list[InputVerdict]
+    rejection: Rejection | None  # by a rule other than the scripts
+
+    @property
+    def valid(self) -> bool | None:
+        answers = {verdict.valid for verdict in self.inputs}
+        return False if self.rejection or False in answers else None if None in answers else True
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "txid": to_hex(self.txid),
+            "valid": self.valid,
+            "error": self.rejection.reason if self.rejection else None,
+            "inputs": [verdict._asdict() for verdict in self.inputs],
+        }
+
+
+def judge(spend: Spend, verifier: Verifier | None = None) -> Verdict:
+    """Every rule that needs no chain: CheckTransaction, the amounts, and each input's script.
+
+    Whether the prevouts exist, are unspent and are old enough, and whether lock times have passed, is not
+    judged. Many calls are faster with one `verifier`, which remembers parsed keys.
+    """
+    tx = spend.tx
+    rejection = _broken_rule(spend)
+    if tx.weight > MAX_BLOCK_WEIGHT:  # only this limit bounds the quadratic cost of legacy signatures
+        rejection = rejection or Rejection("bad-blk-weight", f"weight {tx.weight}")
+        return Verdict(tx.txid, [NOT_RUN] * len(tx.outpoints), rejection)
+    machine, hasher = Machine(spend.flags, verifier), spend.hasher()
+    inputs = [
+        _judge_input(machine, hasher, index) if prevout else NO_PREVOUT
+        for index, prevout in enumerate(spend.prevouts)
+    ]
+    return Verdict(tx.txid, inputs, rejection)
+
+
+def _broken_rule(spend: Spend) -> Rejection | None:
+    amounts = [prevout.amount for prevout in spend.prevouts if prevout]
+    try:
+        check_transaction(spend.tx)
+        if sum(amounts) > MAX_MONEY or min(amounts, default=0) < 0:
+            raise Rejection("bad-txns-inputvalues-outofrange")
+        if all(spend.prevouts):
+            pays_a_fee(spend.tx, amounts, 0)
+    except Rejection as rejection:
+        return rejection
+    return None
+
+
+def _judge_input(machine: Machine, hasher: SignatureHasher, index: int) -> InputVerdict:
+    try:
+        verify_input(machine, hasher, index)
+    except ScriptError as error:
+        return InputVerdict(False, error.code.name, error.code.value)
+    except PrevoutsMissing:
+        return NO_OTHER_PREVOUT
+    return VALID
