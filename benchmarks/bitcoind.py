@@ -107,9 +107,11 @@ class Bitcoind:
 
 
 @contextmanager
-def running_bitcoind(datadir: Path, *extra: str, network: str = "regtest") -> Iterator[Bitcoind]:
+def running_bitcoind(
+    datadir: Path, *extra: str, network: str = "regtest", ports: list[int] | None = None
+) -> Iterator[Bitcoind]:
     """A bitcoind that answers RPC and listens for peers, both on loopback. It is stopped on the way out."""
-    port, rpc_port = free_ports(2)
+    port, rpc_port = ports or free_ports(2)
     listening = ["-listen=1", f"-bind={HOST}:{port}", f"-port={port}"]
     serving = ["-server=1", f"-rpcbind={HOST}", f"-rpcallowip={HOST}", f"-rpcport={rpc_port}"]
     command = command_line(datadir, *listening, *serving, *extra, network=network)
