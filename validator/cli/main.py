@@ -12,6 +12,7 @@ from validator.cli.output import ENVIRONMENT, INTERRUPTED, USAGE, Failure
 
 # Each is the `command` of a module here, loaded only when needed.
 COMMANDS = {
+    "demo": "demo",
     "sync": "sync",
     "run": "run",
     "import": "importing",
@@ -50,8 +51,9 @@ def _explain(error: Exception) -> Failure:
     from storage.blockfiles import UnreadableInput
     from storage.errors import DatadirRefused, StorageError
     from validator.chain.workers import WorkerDied
+    from validator.evidence.documents import BadDocument
 
-    if isinstance(error, UnreadableInput | DatadirRefused):
+    if isinstance(error, UnreadableInput | DatadirRefused | BadDocument):
         return Failure(str(error), USAGE)
     if isinstance(error, StorageError | WorkerDied):
         return Failure(str(error), ENVIRONMENT)

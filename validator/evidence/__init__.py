@@ -1,1 +1,1 @@
-"""Lanes, their artifacts, and the checks that admit them as evidence."""
+"""Lanes, their artifacts, the script corpus and blockers, and what is admitted and reported from them."""

@@ -1,0 +1,70 @@
+"""What ran, and on what. Nothing here names a host, a user or a path."""
+
+import json
+import os
+import platform
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from validator.chain.status import runtime_surface, timestamp
+from validator.evidence.documents import PORT, Document
+
+CRYPTO_BACKEND = "coincurve"
+_LIBRARIES = (PORT, CRYPTO_BACKEND, "plyvel", "numpy", "trio", "construct")
+_SOURCE_ROOT = Path(__file__).resolve().parents[2]
+_PACKAGES = ("script", "storage", "p2p", "validator")
+
+
+def provenance() -> Document:
+    """The fields that every artifact begins with."""
+    python = f"{platform.python_implementation()} {platform.python_version()}"
+    return {
+        "port": PORT,
+        "implementation": PORT,
+        "captured_at": timestamp(),
+        "runtime_surface": runtime_surface(),
+        "native_crypto_backend": CRYPTO_BACKEND,
+        "source_commit": source_commit(),
+        "versions": {"python": python} | {name: metadata.version(name) for name in _LIBRARIES},
+        "hardware": {
+            "system": f"{platform.system()} {platform.machine()}",
+            "cpu": _proc_fields("cpuinfo").get("model name") or platform.processor() or None,
+            "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+            "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        },
+    }
+
+
+def source_commit() -> str | None:
+    """With "-dirty" if the code differs from it. A wheel does not know its commit, unless pip built it."""
+    if (_SOURCE_ROOT / ".git").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            dirty = _git("status", "--porcelain", "--", *_PACKAGES)
+            return _git("rev-parse", "HEAD") + ("-dirty" if dirty else "")
+    origin = json.loads(metadata.distribution(PORT).read_text("direct_url.json") or "{}")
+    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
+    return commit
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "--no-optional-locks", *arguments]
+    return subprocess.run(
+        command, cwd=_SOURCE_ROOT, capture_output=True, text=True, check=True
+    ).stdout.strip()
+
+
+def memory_bytes(pids: Iterable[int], field: str) -> int | None:
+    """A field of /proc/PID/status, summed over the processes. None where there is no /proc."""
+    values = [_proc_fields(f"{pid}/status").get(field) for pid in pids]
+    return sum(int(value.split()[0]) << 10 for value in values if value) or None
+
+
+def _proc_fields(name: str) -> dict[str, str]:
+    try:
+        lines = Path("/proc", name).read_text(errors="replace").splitlines()
+    except OSError:
+        return {}
+    return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}

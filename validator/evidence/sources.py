@@ -1,0 +1,121 @@
+"""Where a lane's blocks come from, and the true account of that for its artifact."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from p2p.address import Address
+from p2p.limits import WINDOW_BLOCKS
+from p2p.stats import Event
+from validator.chain.chain import Chain
+from validator.chain.importing import import_blocks
+from validator.chain.status import StatusPublisher
+from validator.evidence.documents import Document
+from validator.evidence.meter import Meter
+from validator.evidence.telemetry import Telemetry
+from validator.node.node import Node, PeerSettings
+from validator.node.report import publish_status
+from validator.node.sync import Outcome, sync_chain
+
+CORE_AGENT = "/Satoshi:"
+MAX_PEERS_NAMED = 20
+
+
+class Shortfall(Exception):
+    """The run can go no further. What it reached is still worth an artifact."""
+
+
+class NoPeer(Shortfall):
+    pass
+
+
+class Files:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+
+    def advance(self, chain: Chain, status: StatusPublisher, keep_going: Callable[[], bool]) -> None:
+        status.publish(sync_status="blocks_syncing")
+        result = import_blocks(chain, self._paths, keep_going)
+        # A folder of Core's may hold invalid side branches, which stop nothing.
+        above = [rejection for rejection in result.rejections if rejection.height == chain.tip.height + 1]
+        if chain.tip.height != chain.height_limit and (problems := [*above, *result.faults]):
+            raise Shortfall(str(problems[0]))
+
+    def facts(self, meter: Meter) -> Document:
+        return {
+            "peer": "none",
+            "peer_mode": "none",
+            "byte_source": "block_files",
+            "proof_mode": "file_import",
+            "prefetch_depth": 0,
+            "blocks_fetched": 0,
+            "block_files": [path.resolve().name for path in self._paths],
+        }
+
+
+class Peers:
+    def __init__(self, connect: Sequence[Address]) -> None:
+        self._settings = PeerSettings(connect)
+        self._agents: dict[Address, str] = {}
+        self._node: Node | None = None
+
+    def advance(
+        self,
+        chain: Chain,
+        status: StatusPublisher,
+        keep_going: Callable[[], bool],
+        meter: Meter,
+        telemetry: Telemetry,
+        hold: float = 0.0,
+        watch: Callable[[], None] = lambda: None,
+    ) -> None:
+        def keep_watch(node: Node) -> None:
+            if node is not self._node:
+                self._node = node
+                meter.connections.append(node.engine.stats)
+            self._note_peers()
+            publish_status(node, status)
+            watch()
+            if not keep_going():
+                node.stop()
+
+        def hear(event: Event) -> None:
+            if event == "first_peer_byte":
+                telemetry.once(event)
+
+        result = sync_chain(chain, self._settings, hold=hold, watch=keep_watch, on_event=hear)
+        self._note_peers()
+        if result.problem:
+            status.publish(last_error=result.problem)
+            raise (NoPeer if result.outcome is Outcome.NO_PEER else Shortfall)(result.problem)
+
+    def _note_peers(self) -> None:
+        if self._node:
+            named = (named.last_peer for named in self._node.named.all.values())
+            for peer in (*self._node.peers, *named):
+                if peer and peer.version:
+                    self._agents[peer.address] = peer.version.user_agent
+
+    def facts(self, meter: Meter) -> Document:
+        connect, agents = self._settings.connect, self._agents
+        if not connect:
+            mode = "public_peers"
+        elif not all(map(_is_local, connect)):
+            mode = "named_peers"
+        elif agents and all(agent.startswith(CORE_AGENT) for agent in agents.values()):
+            mode = "local_reference"
+        else:
+            mode = "local_peer"
+        return {
+            "peer": ",".join(map(str, connect)) or "discovered",
+            "peer_mode": mode,
+            "peer_user_agents": sorted(set(agents.values()))[:MAX_PEERS_NAMED],
+            "byte_source": f"{mode}_p2p",
+            "proof_mode": "p2p_sync",
+            "prefetch_depth": WINDOW_BLOCKS,
+            "blocks_fetched": meter.over_p2p("blocks_fetched"),
+        }
+
+
+def _is_local(address: Address) -> bool:
+    """A name without a dot, such as a container's, is not one of the internet's."""
+    return "." not in address.host if address.ip is None else not address.ip.is_global
