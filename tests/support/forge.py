@@ -118,6 +118,22 @@ def spend(source, *outputs, index=0, version=2, locktime=0, **txin):
     return Transaction.build([TxIn(outpoint(source.txid, index), **txin)], outputs, version, locktime)
 
 
+def churn(parent, count, width, padding=0):
+    """The last of `count` more blocks. Each makes `width` coins, and spends half of those of its parent."""
+    for _ in range(count):
+        source = parent.transactions[1] if parent.transactions[1:] else MATURE[0]
+        inputs = [TxIn(outpoint(source.txid, index)) for index in range(0, len(source.amounts), 2)]
+        filler = TxOut(0, b"\x6a" + next(_serials).to_bytes(4) + bytes(padding))
+        tx = Transaction.build(inputs, [TxOut(0, ANYONE)] * (width | 1) + [filler])
+        parent = mine(parent, tx)
+    return parent
+
+
+def raws(tip):
+    """The bytes of each block from genesis."""
+    return [block.raw for block in tip.line()]
+
+
 def framed(blocks, network=REGTEST):
     """The content of a block file."""
     return b"".join(

@@ -116,7 +116,7 @@ class HeaderTree:
         self.entries = {self.genesis.hash: self.genesis}
         self.dirty: set[Entry] = set()  # changed since the index was last written
         self.best_chain = [self.genesis]  # by height, up to the best header
-        self._clock = count(2)
+        self._clock = count(3)
         self._headers = _Contest(lambda entry: entry.seen)
         self._bodies = _Contest(lambda entry: entry.linked)
         self._load(records, tip_hash)
@@ -131,7 +131,7 @@ class HeaderTree:
                 entry = entries[entry_hash] = Entry(parent, header, entry_hash, network)
                 entry.failed, entry.seen = failed, 1
                 if stored and parent.linked:
-                    entry.linked = 1
+                    entry.linked = 2
             else:
                 entry = self.genesis
             if stored:
@@ -141,10 +141,10 @@ class HeaderTree:
         # Arrival order is not stored. Among branches, the order of the bodies on disk stands in for it, and
         # the tip keeps any tie that it had won.
         ends = [e for e in entries.values() if not e.child or e.child.sibling or e.linked != e.child.linked]
+        if tip := entries.get(tip_hash):  # it need not be an end: an invalid block may follow it
+            tip.seen, tip.linked = 0, 1
         for entry in sorted(ends, key=lambda entry: entry.body or b""):
-            if entry.hash == tip_hash:
-                entry.seen = 0
-            elif entry.linked:
+            if entry.linked and entry is not tip:
                 entry.linked = next(self._clock)
             self._enter(entry)
         self._follow_best_header()
