@@ -160,14 +160,15 @@ class Downloader:
         return picked
 
     def _repairs(self, source: _Source) -> list[Entry]:
-        peer = source.peer
+        peer, chain = source.peer, self._chain
+        if not chain.damaged or peer.best is None:
+            return []
+        # To follow a peer onto a better branch we must read the blocks of ours, which it may well have kept.
+        ends = [peer.best, chain.tip] if peer.best.work > chain.tip.work else [peer.best]
         return [
             entry
-            for entry in self._chain.damaged
-            if peer.best
-            and self._chain.wants(entry)
-            and descends(self._chain, peer.best, entry)
-            and _keeps(peer, entry)
+            for entry in chain.damaged
+            if chain.wants(entry) and any(descends(chain, end, entry) for end in ends) and _keeps(peer, entry)
         ][: limits.FIRST_DEPTH]
 
     # Requests

@@ -19,6 +19,7 @@ from validator.consensus.networks import NETWORKS, Network
 class Store:
     def __init__(self, root: Path, network: Network) -> None:
         self.datadir = Datadir(root, network.name)
+        self._commit_failed = False
         path = self.datadir.path
         with ExitStack() as stack:
             stack.callback(self.datadir.unlock)
@@ -55,6 +56,8 @@ class Store:
     def read_block(self, entry: Entry) -> bytes:
         if entry.body is None:
             raise LookupError(f"{entry} is not stored")
+        if entry.parent is None:  # so that it never needs fetching again
+            return self.network.genesis
         with _naming(f"{entry}"):
             return self.blocks.read(entry.body)
 
@@ -84,12 +87,19 @@ class Store:
 
         Each step refers only to what earlier steps have synced, so a crash between any two loses nothing but
         work: blocks that the index knows and the coins do not are simply connected again.
+
+        A commit that failed is never tried again. LevelDB would append behind the torn record in its log, and
+        then refuse to open; and a second fsync may report success for data that the first one lost.
         """
+        if self._commit_failed:
+            raise StorageError(f"an earlier write to {self.datadir.path} failed; start again to go on")
+        self._commit_failed = True
         self.blocks.sync()
         self.undo.sync()
         self.index.write((entry.record() for entry in self.tree.dirty), self.summary())
         self.tree.dirty = set()
         self.coins.flush(tip.hash, tip.height)
+        self._commit_failed = False
         self.committed_tip = tip
 
 
