@@ -1,0 +1,1 @@
+"""This validator behind other projects' interfaces, for differential testing."""
