@@ -25,3 +25,31 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+.PHONY: evidence status testnet4-lanes
+# Where `make evidence` admits to. benchmarks/evidence is the project's own, from which the README's status comes.
+EVIDENCE ?= build/evidence
+DATA ?= ../shared/data
+LANES = build/testnet4-lanes
+LANE = $(BIN)/t4node lane --out $(LANES)/artifacts $(addprefix --connect ,$(CONNECT))
+
+evidence: $(VENV)/.dev
+	rm -rf build/offline
+	$(BIN)/python -m benchmarks.offline build/offline $(wildcard $(DATA))
+	$(BIN)/t4node evidence import build/offline/*.json --dir $(EVIDENCE)
+	$(BIN)/t4node evidence report --dir $(EVIDENCE) --html build/report.html
+	@echo "The same report, with charts: build/report.html"
+
+status: $(VENV)/.product
+	$(BIN)/t4node evidence report --readme README.md
+
+# From public peers, or CONNECT=HOST:PORT. It syncs testnet4 twice. To start again, remove $(LANES).
+testnet4-lanes: $(VENV)/.product
+	$(LANE) performance_100k --on-the-way --datadir $(LANES)/state
+	$(BIN)/t4node evidence import $(LANES)/artifacts/*.json
+	$(LANE) post_100k_to_tip --datadir $(LANES)/state
+	$(LANE) tip_maintenance --datadir $(LANES)/state
+	$(BIN)/t4node corpus --datadir $(LANES)/state --out $(LANES)/artifacts
+	$(LANE) tip_once
+	$(BIN)/t4node evidence import $(LANES)/artifacts/*.json
+	$(BIN)/t4node evidence report --readme README.md

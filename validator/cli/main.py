@@ -23,6 +23,8 @@ COMMANDS = {
     "verify-tx": "verify_tx",
     "trace": "trace",
     "lane": "lane",
+    "corpus": "corpus",
+    "evidence": "evidence",
 }
 
 

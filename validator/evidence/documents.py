@@ -7,6 +7,7 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
+from referencing import Registry
 
 PORT = "t4node"
 DATA = Path(__file__).parent / "data"
@@ -70,7 +71,9 @@ def schema_problems(document: object, schema: str) -> list[str]:
 
 @cache
 def _validator(schema: str) -> Draft202012Validator:
-    return Draft202012Validator(json.loads((SCHEMAS / f"{schema}.json").read_bytes()))
+    schemas = {path.name: json.loads(path.read_bytes()) for path in SCHEMAS.glob("*.json")}
+    registry = Registry().with_contents(schemas.items())  # it knows these files, and fetches no others
+    return Draft202012Validator(schemas[f"{schema}.json"], registry=registry)
 
 
 def _refuse_constant(name: str) -> None:
