@@ -27,3 +27,8 @@ def t4node(*arguments, status=0, **options):
 
 def t4node_json(*arguments, **options):
     return json.loads(t4node(*arguments, "--json", **options).stdout)
+
+
+def files_in(folder):
+    """All that a folder holds, to show that a command left it alone."""
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}

@@ -5,9 +5,13 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
 
+from p2p.address import Address
 from tests.support.cli import command_line
 from validator.chain.status import read_status
+from validator.node.rpc.client import RpcClient
 
 
 def free_port():
@@ -15,12 +19,12 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, step=0.05):
     """The limit only ends a test that would hang."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(step)
 
 
 class Running:
@@ -43,11 +47,24 @@ class Running:
     def status(self):
         return read_status(*self._where)
 
+    @cached_property
+    def address(self):
+        """Of RPC, once that is served."""
+        self.wait_for_log("the status page and /metrics are at")
+        return Address.parse(self.status()["rpc_address"], 0)
+
+    @property
+    def folder(self):
+        return Path(*self._where)
+
+    def client(self):
+        return RpcClient(self.address, self.folder)
+
 
 @contextmanager
 def running(datadir, *arguments, network="regtest"):
     """Ends the node with SIGTERM, and checks that it stopped cleanly."""
-    line = command_line("run", "--network", network, "--datadir", datadir, *arguments)
+    line = command_line("run", "--network", network, "--datadir", datadir, "--rpcport", 0, *arguments)
     with (
         datadir.with_suffix(".log").open("w") as log,
         subprocess.Popen(line, stdout=log, stderr=log) as process,
