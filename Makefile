@@ -53,3 +53,16 @@ testnet4-lanes: $(VENV)/.product
 	$(LANE) tip_once
 	$(BIN)/t4node evidence import $(LANES)/artifacts/*.json
 	$(BIN)/t4node evidence report --readme README.md
+
+.PHONY: crash mutate rules soak
+crash: $(VENV)/.dev
+	T4NODE_KILLS=200 $(BIN)/pytest tests/faults/test_kill.py -rP
+
+mutate: $(VENV)/.dev
+	$(BIN)/python -m tests.mutation.campaign $(ONLY)
+
+rules: $(VENV)/.dev
+	$(BIN)/python -m tests.consensus.rules_page > docs/rules.md
+
+soak: $(VENV)/.product
+	$(BIN)/python -m benchmarks.soak

@@ -118,11 +118,7 @@ class Net:
     def server(self, blocks, tamper=lambda message: message):
         """An honest peer, unless `tamper` changes or swallows what it sends. `.extend` moves its tip."""
         line = BlockList(REGTEST, blocks)
-        swarm = serving_swarm(REGTEST, line)
-        honest = swarm.engine.next_outgoing
-        swarm.engine.next_outgoing = lambda peer: next(
-            filter(None, map(tamper, iter(lambda: honest(peer), None))), None
-        )
+        swarm = tampering(serving_swarm(REGTEST, line), tamper)
         swarm.address = self.host(lambda stream: swarm.accept(stream, Address("127.0.0.1", 1)))
         swarm.extend = line.extend
         self.nursery.start_soon(swarm.keep_time)
@@ -164,6 +160,14 @@ class Net:
             chain.settle()
             async with open_node(chain, PeerSettings(connect, listen, self.dial, resolve)) as node:
                 yield node
+
+
+def tampering(swarm, tamper):
+    honest = swarm.engine.next_outgoing
+    swarm.engine.next_outgoing = lambda peer: next(
+        filter(None, map(tamper, iter(lambda: honest(peer), None))), None
+    )
+    return swarm
 
 
 def withholding(message):
