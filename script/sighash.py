@@ -32,7 +32,7 @@ class SignatureHasher:
     `complete=False`, and a digest that needs them all raises PrevoutsMissing.
     """
 
-    __slots__ = ("_legacy", "_segwit", "_taproot", "amounts", "complete", "scripts", "tx")
+    __slots__ = ("_last", "_legacy", "_output", "_segwit", "_taproot", "amounts", "complete", "scripts", "tx")
 
     def __init__(
         self, tx: Transaction, amounts: Sequence[int], scripts: Sequence[bytes], complete: bool = True
@@ -42,13 +42,22 @@ class SignatureHasher:
         self.scripts = scripts
         self.complete = complete
         self._legacy: dict[bool, _BlankInputs] | None = None
+        self._last: tuple[tuple[int, bytes, int], bytes] | None = None
+        self._output: tuple[int, bytes] | None = None
         self._segwit: tuple[bytes, bytes, bytes] | None = None
         self._taproot: tuple[bytes, bytes] | None = None
 
     def legacy(self, index: int, script_code: bytes, hash_type: int) -> bytes:
-        tx, mode = self.tx, hash_type & 0x1F
-        if mode == SINGLE and index >= len(tx.outputs):
+        if hash_type & 0x1F == SINGLE and index >= len(self.tx.outputs):
             return _ONE  # the original client returned its error code as the digest
+        # A multisig tries one signature on many keys, and each try would hash the whole transaction again.
+        question = (index, script_code, hash_type)
+        if self._last is None or self._last[0] != question:
+            self._last = (question, self._legacy_digest(index, script_code, hash_type))
+        return self._last[1]
+
+    def _legacy_digest(self, index: int, script_code: bytes, hash_type: int) -> bytes:
+        tx, mode = self.tx, hash_type & 0x1F
         signed = tx.outpoints[index] + _legacy_script(script_code) + pack_u32(tx.sequences[index])
 
         if hash_type & ANYONECANPAY:
@@ -86,7 +95,8 @@ class SignatureHasher:
             outpoints = sequences = _ZERO
         if mode in (NONE, SINGLE):
             sequences = _ZERO
-            outputs = hash256(tx.outputs[index]) if mode == SINGLE and index < len(tx.outputs) else _ZERO
+            has_output = mode == SINGLE and index < len(tx.outputs)
+            outputs = sha256(self._output_hash(index)) if has_output else _ZERO
         return hash256(
             _pack_segwit_head(tx.version, outpoints, sequences, tx.outpoints[index])
             + with_length(script_code)
@@ -130,10 +140,16 @@ class SignatureHasher:
             message += outputs
         message += this + annex_hash
         if mode == SINGLE:
-            message += sha256(tx.outputs[index])
+            message += self._output_hash(index)
         if leaf_hash:
             message += leaf_hash + b"\x00" + pack_u32(codeseparator)
         return _tap_sighash(message)
+
+    def _output_hash(self, index: int) -> bytes:
+        """Kept, or a tapscript of many SINGLE signatures would cost their number times the output's size."""
+        if self._output is None or self._output[0] != index:
+            self._output = (index, sha256(self.tx.outputs[index]))
+        return self._output[1]
 
 
 class _BlankInputs:
