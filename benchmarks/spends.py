@@ -1,0 +1,80 @@
+"""`t4node verify-tx` beside the kernel on the same spend files: python -m benchmarks.spends FILE...
+
+Each side is a whole process that reads the same JSON Lines, parses each transaction and verifies each input
+under all consensus flags, on one core.
+"""
+
+import ctypes
+import json
+import lzma
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import pbk
+
+
+def _create(kind: Any, data: bytes) -> Any:
+    """pbk's constructors copy bytes one at a time in Python, which would be timed as the kernel's work."""
+    return kind._from_handle(kind._create_fn((ctypes.c_ubyte * len(data)).from_buffer_copy(data), len(data)))
+
+
+def kernel_accepts(raw: bytes, prevouts: Sequence[tuple[int, bytes]]) -> bool:
+    tx = _create(pbk.Transaction, raw)
+    spent = [(_create(pbk.ScriptPubkey, script), amount) for amount, script in prevouts]
+    shared = pbk.script.PrecomputedTransactionData(tx, [pbk.TransactionOutput(*output) for output in spent])
+    flags = pbk.ScriptVerificationFlags.ALL
+    return all(
+        script.verify(amount, tx, shared, index, flags) for index, (script, amount) in enumerate(spent)
+    )
+
+
+def run_kernel(path: str) -> None:
+    with open(path) as file:
+        for line in map(json.loads, file):
+            prevouts = [(out["amount"], bytes.fromhex(out["script_pubkey"])) for out in line["prevouts"]]
+            if not kernel_accepts(bytes.fromhex(line["tx"]), prevouts):
+                sys.exit(f"the kernel rejects {line['txid']}")
+
+
+def _cpu_seconds(code: str, *arguments: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, "-c", code, *arguments], check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+@click.command()
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@click.option("--runs", default=5, show_default=True)
+def main(files: Sequence[Path], runs: int) -> None:
+    """FILES, plain or .xz, must hold only valid spends."""
+    text = b"".join(lzma.decompress(f.read_bytes()) if f.suffix == ".xz" else f.read_bytes() for f in files)
+    inputs = sum(len(json.loads(line)["prevouts"]) for line in text.splitlines())
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "spends.jsonl")
+        path.write_bytes(text)
+        pairs = [
+            (
+                _cpu_seconds("from validator.cli.main import main; main()", "verify-tx", "--json", str(path)),
+                _cpu_seconds(f"from benchmarks.spends import run_kernel; run_kernel({str(path)!r})"),
+            )
+            for _ in range(runs)
+        ]
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    ratio = statistics.median(a / b for a, b in pairs)
+    click.echo(
+        f"{inputs:,} inputs: verify-tx {ours:.2f} s of CPU, the kernel {theirs:.2f} s, ratio {ratio:.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
