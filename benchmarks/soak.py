@@ -29,6 +29,7 @@ from p2p.transport import V1Transport
 from script.hashes import to_hex
 from validator.chain.status import read_status
 from validator.consensus.networks import REGTEST
+from validator.evidence.artifact import checks_artifact, write_artifact
 from validator.synthetic.chains import SyntheticChain, build_chain
 
 T4NODE = [sys.executable, "-c", "from validator.cli.main import main; main()"]
@@ -193,10 +194,19 @@ def soak(folder: Path, seconds: float, pause: float, seed: int) -> dict[str, Any
 @click.option("--minutes", default=30.0, show_default=True)
 @click.option("--pause", default=1.0, show_default=True, help="Seconds between events.")
 @click.option("--seed", default=0, show_default=True)
-def main(minutes: float, pause: float, seed: int) -> None:
+@click.option("--out", type=click.Path(exists=True, file_okay=False, path_type=Path), help="For an artifact.")
+def main(minutes: float, pause: float, seed: int, out: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix="t4node-soak-") as folder:
         result = soak(Path(folder), minutes * 60, pause, seed)
     click.echo(json.dumps(result, indent=2))
+    if out:
+        restarts = result["events"]["our_stop"] + result["events"]["our_kill"]
+        name = (
+            f"{restarts} stops and kills in {minutes:g} minutes on synthetic regtest end at Core's UTXO hash"
+        )
+        row = {"name": name, "capability": "restart soak", "passed": restarts and result["agrees_with_core"]}
+        command = f"python -m benchmarks.soak --minutes {minutes:g} --pause {pause:g} --seed {seed}"
+        write_artifact(checks_artifact("soak", command, [row | result], "Days of running."), out, "soak")
     sys.exit(0 if result["agrees_with_core"] else 1)
 
 

@@ -1,7 +1,4 @@
-"""All six kinds of lane on a small synthetic chain, each against a loopback peer.
-
-python -m benchmarks.standin OUT
-"""
+"""All six kinds of lane, and the storage evidence, on a small synthetic chain with a loopback peer."""
 
 import json
 import subprocess
@@ -50,15 +47,15 @@ def _count_unspent(blocks: list[bytes]) -> int:
     return len(unspent)
 
 
-def run_all(out: Path) -> None:
+def run_standin_lanes(out: Path) -> None:
     chain = build_chain(TIP)
     with TemporaryDirectory() as scratch, serve_blocks(REGTEST, chain.blocks) as server:
         lanes, state = Path(scratch, "lanes.json"), Path(scratch, "state")
         lanes.write_text(json.dumps(lane_file(chain)))
         lane = ["lane", "--lanes", lanes, "--connect", server.address, "--out", out]
-        _finish(_start(*lane, "standin_performance", "--on-the-way", "--datadir", state))
-        _finish(_start(*lane, "standin_to_tip", "--datadir", state))
-        _finish(_start(*lane, "standin_tip_once"))
+        run_t4node(*lane, "standin_performance", "--on-the-way", "--datadir", state)
+        run_t4node(*lane, "standin_to_tip", "--datadir", state)
+        run_t4node(*lane, "standin_tip_once")
 
         process = _start(*lane, "standin_maintenance", "--datadir", state, "--window", WINDOW)
         assert process.stderr
@@ -71,7 +68,11 @@ def run_all(out: Path) -> None:
         _finish(process)
 
         blocks = write_blocks(Path(scratch, "standin.blk"), chain.blocks)
-        _finish(_start("evidence", "storage", blocks, "--network", REGTEST.name, "--out", out))
+        run_t4node("evidence", "storage", blocks, "--network", REGTEST.name, "--out", out)
+
+
+def run_t4node(*arguments: object) -> None:
+    _finish(_start(*arguments))
 
 
 def _start(*arguments: object) -> subprocess.Popen[str]:
@@ -84,9 +85,3 @@ def _finish(process: subprocess.Popen[str]) -> None:
     if process.returncode:
         raise SystemExit(log + result)
     print(*(line for line in log.splitlines() if ": wrote " in line), sep="\n")
-
-
-if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        raise SystemExit(__doc__)
-    run_all(Path(sys.argv[1]))

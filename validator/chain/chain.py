@@ -282,7 +282,7 @@ class Chain:
         if isinstance(result, Rejection):
             if not is_new:  # it matched its checksum, so the rules have tightened since it was stored
                 result.kind = Kind.INVALID
-            self._reject(Rejected(entry, result, body.sender))
+            self._reject(Rejected(entry, result, body.sender, raw=body.raw))
             return None
         if is_new and (not entry.stored or entry in self.damaged):
             self._store(body, result)

@@ -28,6 +28,7 @@ class Rejected(NamedTuple):
     rejection: Rejection
     sender: object  # None for a block that was read back from disk
     coins: list[bytes | None] | None = None  # what it spent from earlier blocks, if it got that far
+    raw: bytes | None = None  # the block, if it was rejected before it could be stored
 
 
 class FoundDamaged(NamedTuple):

@@ -24,6 +24,7 @@ COMMANDS = {
     "trace": "trace",
     "lane": "lane",
     "corpus": "corpus",
+    "blocker": "blocker",
     "evidence": "evidence",
 }
 

@@ -64,6 +64,10 @@ def _report(event: Event, chain: Chain, progress: Progress) -> None:
         progress.update(event.entry.height, best if limit is None else min(best, limit))
     elif isinstance(event, Rejected):
         log.warning("rejected: %s", event.rejection)
+        if event.entry.failed and event.entry.work > chain.tip.work:
+            from validator.evidence.blockers import write_record
+
+            write_record(chain, event)
     elif isinstance(event, FoundDamaged):
         log.warning("%s", event.message)
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from validator.evidence import corpus, recovery, rejects
+from validator.evidence.artifact import CHECKS_SCHEMA
 from validator.evidence.documents import BadDocument, Document, schema_problems
 from validator.evidence.gates import differences, run_failures
 from validator.evidence.lanes import Lane, official_lanes, own_lanes
 from validator.evidence.ticks import LONG_GAP_MS, summarize
 
-CHECKS_SCHEMA = "t4node.checks.v1"
 CANONICAL, DIAGNOSTIC, HISTORICAL = "project_canonical", "diagnostic_supplement", "historical_provenance"
 OBSERVATION, HYPOTHESIS = "observation", "hypothesis"
 

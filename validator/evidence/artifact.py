@@ -1,4 +1,4 @@
-"""A lane's artifact, in RosettaBitcoin's benchmark format, with every field true of this run."""
+"""Artifacts, above all a lane's: in RosettaBitcoin's benchmark format, with every field true of the run."""
 
 from pathlib import Path
 
@@ -12,6 +12,8 @@ from validator.evidence.lanes import Lane
 from validator.evidence.machine import provenance
 from validator.evidence.meter import Meter
 from validator.evidence.ticks import TICK_SCHEMA, summarize
+
+CHECKS_SCHEMA = "t4node.checks.v1"
 
 
 class Record:
@@ -88,6 +90,25 @@ def build_artifact(
     }
     failures = record.problems + run_failures(artifact, lane)
     return artifact | {"result": "failed" if failures else "passed", "failures": failures}
+
+
+def checks_artifact(
+    subject: str, command: str, rows: list[Document], does_not_prove: str, diagnostic_only: bool = False
+) -> Document:
+    """Each row has a `name`, says whether it `passed`, and may name the `capability` that it shows."""
+    results = [dict(row) for row in rows]
+    for row in results:
+        row["result"] = "passed" if row.pop("passed") else "failed"
+    return {
+        "schema": CHECKS_SCHEMA,
+        "subject": subject,
+        "command": command,
+        "result": "passed" if all(row["passed"] for row in rows) else "failed",
+        **provenance(),
+        "diagnostic_only": diagnostic_only,
+        "does_not_prove": [does_not_prove],
+        "results": results,
+    }
 
 
 def write_artifact(artifact: Document, folder: Path, subject: str) -> Path:

@@ -3,11 +3,10 @@
 import json
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from referencing import Registry
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator
 
 PORT = "t4node"
 DATA = Path(__file__).parent / "data"
@@ -55,6 +54,8 @@ def read_document(path: Path, schema: str) -> Document:
 
 
 def schema_problems(document: object, schema: str) -> list[str]:
+    from jsonschema.exceptions import best_match
+
     problems = []
     # A field that is wrong also counts as unevaluated, which would hide the cause.
     errors = sorted(
@@ -70,7 +71,10 @@ def schema_problems(document: object, schema: str) -> list[str]:
 
 
 @cache
-def _validator(schema: str) -> Draft202012Validator:
+def _validator(schema: str) -> "Draft202012Validator":
+    from jsonschema import Draft202012Validator  # slow to load, and the node writes documents without it
+    from referencing import Registry
+
     schemas = {path.name: json.loads(path.read_bytes()) for path in SCHEMAS.glob("*.json")}
     registry = Registry().with_contents(schemas.items())  # it knows these files, and fetches no others
     return Draft202012Validator(schemas[f"{schema}.json"], registry=registry)

@@ -6,6 +6,7 @@ import platform
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def provenance() -> Document:
     }
 
 
+@cache
 def source_commit() -> str | None:
     """With "-dirty" if the code differs from it. A wheel does not know its commit, unless pip built it."""
     if (_SOURCE_ROOT / ".git").exists():

@@ -75,7 +75,7 @@ def _capability(name: str, evidence: list[Evidence]) -> Document:
         if item.claim and name in item.claim.capabilities:
             if item.claim.kind == "checks":
                 rows = item.artifact["results"]
-                sources += [f"test: {row['name']}" for row in rows if row.get("capability") == name]
+                sources += [f"check: {row['name']}" for row in rows if row.get("capability") == name]
             else:
                 sources.append(f"run: {item.claim.gate_id}, on {chain_name(item.artifact)}")
     return {"capability": name, "status": "shown" if sources else NOT_SHOWN, "evidence": sources}

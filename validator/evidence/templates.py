@@ -7,6 +7,10 @@ from script.transaction import format_outpoint
 from validator.evidence.documents import Document
 from validator.spends.spend import Spend
 
+INPUT_FIELDS = (
+    *("prevout", "spent_script_pubkey", "script_class", "template", "witness_item_count"),
+    *("taproot_spend_type", "tapscript_length", "control_block_length", "leaf_version"),
+)
 _PROGRAMS = {b"\x00\x14": "p2wpkh", b"\x00\x20": "p2wsh", b"\x51\x20": "p2tr"}
 
 
@@ -18,13 +22,13 @@ def describe_input(spend: Spend, index: int) -> Document:
         pushes = split(tx.script_sigs[index])[0]
         if pushes and is_witness_program(redeem_script := pushed_data(pushes[-1])):
             template = f"p2sh-{_script_class(redeem_script)}"
-    facts: Document = {
+    facts: Document = dict.fromkeys(INPUT_FIELDS) | {
         "prevout": format_outpoint(tx.outpoints[index]),
         "spent_script_pubkey": prevout.script_pubkey.hex() if prevout else None,
         "script_class": script_class,
         "template": template,
         "witness_item_count": len(witness),
-    } | dict.fromkeys(("taproot_spend_type", "tapscript_length", "control_block_length", "leaf_version"))
+    }
     if template == "p2tr" and witness:
         if len(witness) > 1 and witness[-1][:1] == ANNEX_TAG:
             witness.pop()
