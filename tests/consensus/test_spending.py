@@ -1,5 +1,7 @@
 """Core's ConnectBlock."""
 
+from dataclasses import replace
+
 import pytest
 
 from script import flags
@@ -13,16 +15,21 @@ from tests.support.forge import (
     GENESIS,
     LATE_FORKS,
     MATURE,
+    assert_at,
     coinbase,
     extend,
+    feed,
     mine,
     parent_for,
     seal,
     spend,
 )
+from validator.chain.chain import Chain
+from validator.chain.submit import submit_block
 from validator.consensus.networks import REGTEST, TESTNET3, TESTNET4
 from validator.consensus.rejection import Rejection
 from validator.consensus.spending import (
+    overwrites_no_coin,
     pays_a_fee,
     script_flags_for,
     spends_mature_coins_in_range,
@@ -248,6 +255,37 @@ def test_overwrites_no_coin(late_verdict):
     assert late_verdict(seal(seal(BASE, [two]), [two])) == "bad-txns-BIP30"
     no_coins = coinbase(0, [TxOut(0, b"\x6a")])
     assert late_verdict(seal(seal(BASE, [no_coins]), [no_coins])) is None
+
+
+def test_bip30_is_left_out_above_the_networks_own_bip34_block(tmp_path):
+    """As on testnet3. Here an early coinbase happens to state a later height."""
+    early = coinbase(5)
+    known = extend(seal(GENESIS, [early]), 2)
+    with Chain(tmp_path, replace(REGTEST, bip34=3, bip34_hash=known.hash)) as chain:
+        stranger = extend(known.parent, 2)
+        feed(chain, stranger.line())
+        assert submit_block(chain, seal(stranger, [early]).raw) == "bad-txns-BIP30"
+        overwriting = seal(mine(known), [early])
+        feed(chain, mine(overwriting, outputs=[TxOut(REWARD + 1, ANYONE)]).line())
+        assert_at(chain, overwriting)
+
+
+def test_bip30_holds_in_the_bip34_block_itself_and_again_from_height_1983702(tmp_path):
+    early = coinbase(2)
+    known = seal(seal(GENESIS, [early]), [early])
+    network = replace(REGTEST, bip34=2, bip34_hash=known.hash)
+    with Chain(tmp_path, network) as chain:
+        feed(chain, known.parent.line())
+        assert submit_block(chain, known.raw) == "bad-txns-BIP30"
+    overwrites_no_coin([bytes(36)], 1_983_701, known.hash, network)
+    with pytest.raises(Rejection, match="bad-txns-BIP30"):
+        overwrites_no_coin([bytes(36)], 1_983_702, known.hash, network)
+
+
+@pytest.mark.parametrize("setting", ["taproot@5", "csv@-1", "csv"])
+def test_only_a_buried_soft_fork_can_be_moved(setting):
+    with pytest.raises(ValueError, match="is not NAME@HEIGHT"):
+        REGTEST.with_activations([setting])
 
 
 def test_a_repeated_transaction_breaks_bip30_while_an_output_is_unspent(verdict):

@@ -325,7 +325,7 @@ class Chain:
             except OSError:
                 self._unwind([ticket, *self.pipeline.recall()])
                 raise
-        self._ledger.confirm(entry)
+        self.coin_count -= self._ledger.confirm(entry)
         self.active.append(entry)
         self.coin_count += len(summary.effects.created) - len(ticket.coins)
         self._tell(Connected(entry, summary.tx_count, summary.input_count, summary.size, ticket.seconds))

@@ -48,9 +48,9 @@ class Ledger:
         self.apply_seconds += perf_counter() - taken
         return coins
 
-    def confirm(self, entry: Entry) -> None:
-        """The block is valid. As in Core, a coin that it overwrote is now gone even if it is disconnected."""
-        self._overwritten.pop(entry, None)
+    def confirm(self, entry: Entry) -> int:
+        """The block is valid. Returns how many coins it overwrote. As in Core, they are gone for good."""
+        return len(self._overwritten.pop(entry, ()))
 
     def revert(self, effects: Effects, coins: Sequence[bytes | None]) -> None:
         """Step back from the head, given its effects and the coins that it spent."""
