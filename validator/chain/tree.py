@@ -167,7 +167,10 @@ class HeaderTree:
         return self._bodies.winner()
 
     def accept(self, data: bytes, now: float) -> Entry:
-        """Core's AcceptBlockHeader, for the header at the start of `data`."""
+        """The parent is known, and neither it nor this block has been found invalid.
+
+        Core's AcceptBlockHeader, for the header at the start of `data`.
+        """
         header, header_hash = Header.parse(data), block_hash(data)
         known, parent = self.entries.get(header_hash), self.entries.get(header.parent_hash)
         try:

@@ -1,0 +1,3 @@
+"""Mutants that no test can kill, each with the reason."""
+
+EQUIVALENT = {}

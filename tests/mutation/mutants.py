@@ -1,0 +1,142 @@
+"""Small faults for the consensus code, found from its syntax tree so that they follow it as it changes."""
+
+import ast
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# Conditions and calls are also taken apart here. Elsewhere only refusals and bounds are.
+RULES = ["validator/consensus/*.py", "script/batch.py", "validator/chain/ledger.py"]
+SCRIPTS = ["script/*.py"]
+NO_RULES = {"script/trace.py", "validator/consensus/rejection.py"}
+
+VERDICTS = {"Rejection", "ScriptError", "DecodeError"}
+SHIFTED = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
+# Each goes up and down by one, as does every constant whose name starts with MAX_.
+LIMITS = {"MEDIAN_SPAN", "COINBASE_MATURITY", "SEQUENCE_SECONDS", "WITNESS_SCALE", "BIP30_RESUMES"}
+LIMITS |= {"SIGNATURE_COST", "LOCKTIME_THRESHOLD"}
+# Checks that come to accept everything, as (file, function)
+CREDULOUS = {
+    *(("script/curve.py", f"Verifier.{name}") for name in ("ecdsa", "_lax_ecdsa", "schnorr", "tweak")),
+    *(("script/batch.py", f"BatchVerifier.{name}") for name in ("schnorr", "tweak", "settle")),
+    ("script/batch.py", "BatchVerifier._sum_is_zero"),
+    ("script/multiply.py", "sum_is_zero"),
+    ("script/der.py", "is_strict_der"),
+    ("script/taproot.py", "commits_to"),
+    ("script/taproot.py", "is_control_size"),
+    ("script/program.py", "is_push_only"),
+}
+# The pipeline's own part in a verdict: (file, function, the end of the name of a call, what replaces it)
+BYPASSED = {
+    ("validator/chain/worker.py", "Worker._settle", ".settle", "True"),
+    ("validator/chain/worker.py", "Worker._judge", "check_spending", "None"),
+    ("validator/chain/worker.py", "Worker._examine", "check_block_in_context", "None"),
+    ("validator/chain/worker.py", "Worker._examine", "check_block", "[0] * len(block.transactions)"),
+    ("validator/chain/tree.py", "HeaderTree.accept", "check_proof_of_work", "None"),
+    ("validator/chain/tree.py", "HeaderTree.accept", "check_header_in_context", "None"),
+    ("script/batch.py", "BatchVerifier._sum_is_zero", "urandom", "(1).to_bytes(16) * self.pending"),
+}
+
+
+@dataclass
+class Mutant:
+    file: str
+    function: str  # or the name of a constant
+    change: str
+    node: ast.AST = field(repr=False)
+    replacement: str = field(repr=False)
+
+    @property
+    def name(self):
+        return f"{self.file} {self.function}: {self.change}"
+
+    def apply(self, source):
+        """The file's bytes with the fault."""
+        node, lines = self.node, source.splitlines(keepends=True)
+        start = sum(map(len, lines[: node.lineno - 1])) + node.col_offset
+        end = sum(map(len, lines[: node.end_lineno - 1])) + node.end_col_offset
+        return source[:start] + self.replacement.encode() + source[end:]
+
+
+def _definitions(tree):
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef):
+            yield node.name, node
+        elif isinstance(node, ast.ClassDef):
+            yield from ((f"{node.name}.{name}", method) for name, method in _definitions(node))
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            yield node.targets[0].id, node
+
+
+def _in_constant(name, value):
+    if name.startswith("MAX_") or name in LIMITS:
+        for step in ("+ 1", "- 1"):
+            yield step, value, f"({ast.unparse(value)}) {step}"
+    elif name.endswith("_RULES"):
+        for rule in value.elts:
+            yield f"without {rule.id}", rule, "lambda *_: None"
+
+
+def _refusals_and_bounds(node):
+    text = ast.unparse
+    if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call) and text(node.exc.func) in VERDICTS:
+        yield f"never raises {text(node.exc.args[0])}", node, "pass"
+    elif isinstance(node, ast.Compare):
+        for place, operator in enumerate(node.ops):
+            if type(operator) in SHIFTED:
+                ops = [*node.ops[:place], SHIFTED[type(operator)](), *node.ops[place + 1 :]]
+                shifted = text(ast.Compare(node.left, ops, node.comparators))
+                yield f"shifted to {shifted}", node, f"({shifted})"
+
+
+def _conditions_and_calls(node, rules):
+    text = ast.unparse
+    if isinstance(node, ast.BoolOp):
+        for value in node.values:
+            yield f"ignores {text(value)}", value, str(isinstance(node.op, ast.And))
+    elif isinstance(node, ast.IfExp) or (
+        isinstance(node, ast.If) and not isinstance(node.body[0], ast.Raise)
+    ):
+        for outcome in (True, False):
+            yield f"takes {text(node.test)} as {outcome}", node.test, str(outcome)
+    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and text(node.value.func) in rules:
+        yield f"skips {text(node.value.func)}", node, "pass"
+
+
+def _in_function(file, name, function, rules):
+    if (file, name) in CREDULOUS:
+        last = function.body[-1]
+        whole = ast.copy_location(ast.Pass(), function.body[0])
+        whole.end_lineno, whole.end_col_offset = last.end_lineno, last.end_col_offset
+        yield "accepts everything", whole, "return True"
+    for node in ast.walk(function):
+        if (file, name) in CREDULOUS and isinstance(node, ast.Return) and ast.unparse(node) == "return False":
+            yield "accepts in place of a refusal", node, "return True"
+        for *place, call, replacement in BYPASSED:
+            if place == [file, name] and isinstance(node, ast.Call) and ast.unparse(node.func).endswith(call):
+                yield f"bypasses {call}", node, replacement
+        if any(map(Path(file).match, RULES + SCRIPTS)) or name == "HeaderTree.accept":
+            yield from _refusals_and_bounds(node)
+        if any(map(Path(file).match, RULES)):
+            yield from _conditions_and_calls(node, rules)
+
+
+def find_mutants(root=ROOT):
+    files = {str(path.relative_to(root)) for pattern in RULES + SCRIPTS for path in root.glob(pattern)}
+    files = sorted(files - NO_RULES | {file for file, *_ in BYPASSED})
+    trees = {file: ast.parse((root / file).read_bytes()) for file in files}
+    rules = {name for file in files if "consensus" in file for name, _ in _definitions(trees[file])}
+    mutants, repeats = [], Counter()
+    for file, tree in trees.items():
+        for name, node in _definitions(tree):
+            if isinstance(node, ast.FunctionDef):
+                faults = _in_function(file, name, node, rules)
+            else:
+                faults = () if file.startswith("validator/chain") else _in_constant(name, node.value)
+            for change, target, replacement in sorted(faults, key=lambda fault: fault[1].lineno):
+                repeats[key := (file, name, change)] += 1
+                ordinal = f" ({repeats[key]})" if repeats[key] > 1 else ""
+                mutants.append(Mutant(file, name, change + ordinal, target, replacement))
+    return mutants
