@@ -19,7 +19,8 @@ def compact_size(n: int) -> bytes:
 
 
 def with_length(data: bytes) -> bytes:
-    return compact_size(len(data)) + data
+    size = len(data)
+    return (_SHORT_FORMS[size] if size < 253 else compact_size(size)) + data
 
 
 def read_compact_size(data: bytes, pos: int) -> tuple[int, int]:

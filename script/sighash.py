@@ -32,7 +32,18 @@ class SignatureHasher:
     `complete=False`, and a digest that needs them all raises PrevoutsMissing.
     """
 
-    __slots__ = ("_last", "_legacy", "_output", "_segwit", "_taproot", "amounts", "complete", "scripts", "tx")
+    __slots__ = (
+        "_last",
+        "_legacy",
+        "_lists",
+        "_output",
+        "_segwit",
+        "_taproot",
+        "amounts",
+        "complete",
+        "scripts",
+        "tx",
+    )
 
     def __init__(
         self, tx: Transaction, amounts: Sequence[int], scripts: Sequence[bytes], complete: bool = True
@@ -44,8 +55,19 @@ class SignatureHasher:
         self._legacy: dict[bool, _BlankInputs] | None = None
         self._last: tuple[tuple[int, bytes, int], bytes] | None = None
         self._output: tuple[int, bytes] | None = None
+        self._lists: tuple[bytes, bytes, bytes] | None = None
         self._segwit: tuple[bytes, bytes, bytes] | None = None
         self._taproot: tuple[bytes, bytes] | None = None
+
+    def _hash_lists(self) -> tuple[bytes, bytes, bytes]:
+        """All outpoints, all sequence numbers and all outputs. BIP341 signs these, and BIP143 their hashes."""
+        tx = self.tx
+        self._lists = (
+            sha256(b"".join(tx.outpoints)),
+            sha256(b"".join(map(pack_u32, tx.sequences))),
+            sha256(b"".join(tx.outputs)),
+        )
+        return self._lists
 
     def legacy(self, index: int, script_code: bytes, hash_type: int) -> bytes:
         if hash_type & 0x1F == SINGLE and index >= len(self.tx.outputs):
@@ -85,11 +107,8 @@ class SignatureHasher:
     def segwit(self, index: int, script_code: bytes, hash_type: int) -> bytes:
         tx, mode = self.tx, hash_type & 0x1F
         if self._segwit is None:
-            self._segwit = (
-                hash256(b"".join(tx.outpoints)),
-                hash256(b"".join(map(pack_u32, tx.sequences))),
-                hash256(b"".join(tx.outputs)),
-            )
+            outpoints, sequences, outputs = self._lists or self._hash_lists()
+            self._segwit = sha256(outpoints), sha256(sequences), sha256(outputs)
         outpoints, sequences, outputs = self._segwit
         if hash_type & ANYONECANPAY:
             outpoints = sequences = _ZERO
@@ -116,13 +135,10 @@ class SignatureHasher:
         if hash_type not in TAPROOT_HASH_TYPES or (mode == SINGLE and index >= len(tx.outputs)):
             raise ScriptError(Code.SCHNORR_SIG_HASHTYPE)
         if self._taproot is None:
-            self._taproot = (
-                sha256(b"".join(tx.outpoints))
-                + sha256(b"".join(map(pack_amount, self.amounts)))
-                + sha256(b"".join(map(with_length, self.scripts)))
-                + sha256(b"".join(map(pack_u32, tx.sequences))),
-                sha256(b"".join(tx.outputs)),
-            )
+            outpoints, sequences, outputs = self._lists or self._hash_lists()
+            amounts = sha256(b"".join(map(pack_amount, self.amounts)))
+            scripts = sha256(b"".join(map(with_length, self.scripts)))
+            self._taproot = outpoints + amounts + scripts + sequences, outputs
         inputs, outputs = self._taproot
         spend_type = (2 if leaf_hash else 0) + (1 if annex_hash else 0)
         if hash_type & ANYONECANPAY:

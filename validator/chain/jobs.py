@@ -1,5 +1,7 @@
 """The messages between the main process and a worker, in the order that they pass for a group of blocks."""
 
+import io
+import pickle
 from typing import NamedTuple
 
 from validator.consensus.blocks import Position
@@ -55,3 +57,12 @@ class Verified(NamedTuple):
 
     job: int | None
     verdicts: list[Verdict]
+
+
+def encode(message: object) -> bytes:
+    """Messages hold no cycles, so pickle need not remember each of their many small items."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+    pickler.fast = True
+    pickler.dump(message)
+    return file.getvalue()

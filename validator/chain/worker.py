@@ -13,7 +13,7 @@ from typing import NamedTuple
 from script.batch import BatchVerifier
 from script.block import Block
 from script.curve import Verifier
-from validator.chain.jobs import Parse, Parsed, Spending, Summary, Verdict, Verified, Verify
+from validator.chain.jobs import Parse, Parsed, Spending, Summary, Verdict, Verified, Verify, encode
 from validator.consensus.blocks import Position, check_block, check_block_in_context, parse_block
 from validator.consensus.effects import block_effects
 from validator.consensus.networks import Network
@@ -130,7 +130,7 @@ def serve(descriptor: int) -> None:
     try:
         network = connection.recv()
         assert isinstance(network, Network)
-        worker = Worker(network, connection.send)
+        worker = Worker(network, lambda reply: connection.send_bytes(encode(reply)))
         to_verify: deque[Verify] = deque()
         while True:
             # Parsing goes first, because blocks in other workers wait for its effects.

@@ -1,7 +1,6 @@
 """The main process's handles on its workers."""
 
 import os
-import pickle
 import socket
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from validator.chain.jobs import Parse, Parsed, Verified, Verify
+from validator.chain.jobs import Parse, Parsed, Verified, Verify, encode
 from validator.consensus.networks import Network
 
 # The child finds our packages exactly where we did, and never in the current directory unless we did.
@@ -38,7 +37,7 @@ class ProcessWorker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the main process to act on
+                process_group=0,  # Ctrl-C is for the main process to act on
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
             )
         self._connection: Connection[object, Parsed | Verified] = Connection(ours.detach())
@@ -46,7 +45,7 @@ class ProcessWorker:
         self._outbox: SimpleQueue[bytes] = SimpleQueue()
         self._sender = threading.Thread(target=self._send_all, daemon=True)
         self._sender.start()
-        self._outbox.put(pickle.dumps(network))
+        self._outbox.put(encode(network))
 
     def _send_all(self) -> None:
         with suppress(OSError):  # the reading side reports a dead worker
@@ -57,7 +56,7 @@ class ProcessWorker:
         return [self._connection.fileno()]
 
     def send(self, message: Parse | Verify) -> None:
-        self._outbox.put(pickle.dumps(message))
+        self._outbox.put(encode(message))
 
     def replies(self) -> Iterator[Parsed | Verified]:
         try:
