@@ -109,6 +109,16 @@ def read_status(root: Path, network: str) -> Status:
     return status
 
 
+def published_by_running_node(datadir: Datadir) -> Status:
+    """Empty if no process holds the directory: a killed node's file still says that it is running."""
+    try:
+        datadir.lock()
+    except DatadirInUse:
+        return _published(datadir)
+    datadir.unlock()
+    return {}
+
+
 def _read_store(datadir: Datadir) -> Status:
     with (
         closing(BlockIndex(datadir.path / "index")) as index,

@@ -24,7 +24,7 @@ class Store:
         with ExitStack() as stack:
             stack.callback(self.datadir.unlock)
             self.marker = self.datadir.claim({"genesis": to_hex(network.genesis_hash), **network.activations})
-            self.network = network = _as_created(network, self.marker, path)
+            self.network = network = as_created(network, self.marker, path)
             self.blocks = FlatFiles(path / "blocks", "blk", network.magic)
             stack.callback(self.blocks.close)
             self.undo = FlatFiles(path / "blocks", "rev", network.magic)
@@ -103,7 +103,7 @@ class Store:
         self.committed_tip = tip
 
 
-def _as_created(network: Network, marker: dict[str, Any], path: Path) -> Network:
+def as_created(network: Network, marker: dict[str, Any], path: Path) -> Network:
     """Stored verdicts hold only under the rules that gave them. Moved soft forks need not be repeated."""
     created = network.with_activations(f"{name}@{marker[name]}" for name in network.activations)
     if marker["genesis"] != to_hex(network.genesis_hash):

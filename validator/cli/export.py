@@ -16,10 +16,11 @@ def command(settings: Settings, file: Path, first: int, last: int | None) -> Non
 
     A name that ends in .xz is compressed. FILE appears only once it is complete.
     """
-    from contextlib import closing
+    from contextlib import ExitStack, closing
 
     from storage.flatfiles import frame
     from validator.cli.progress import Progress
+    from validator.cli.running import running_node
     from validator.cli.session import reading
 
     if not file.parent.is_dir():
@@ -30,13 +31,19 @@ def command(settings: Settings, file: Path, first: int, last: int | None) -> Non
         raise Failure(f"{file} is inside the node's own directory; write it elsewhere", USAGE)
     partial = file.with_name(file.name + ".partial")
     opener = lzma.open if file.suffix.lower() == ".xz" else open
-    with reading(settings) as chain:
-        first, last = checked_range(first, last, chain.tip.height)
+    with running_node(settings) as node, ExitStack() as stack:
+        if node:
+            first, last = checked_range(first, last, node.height)
+            blocks = node.blocks(range(first, last + 1))
+        else:
+            chain = stack.enter_context(reading(settings))
+            first, last = checked_range(first, last, chain.tip.height)
+            blocks = map(chain.read_block, chain.active[first : last + 1])
         try:
             with opener(partial, "wb") as out, closing(Progress(first)) as progress:
-                for entry in chain.active[first : last + 1]:
-                    out.write(frame(chain.network.magic, chain.read_block(entry)))
-                    progress.update(entry.height, last)
+                for height, raw in enumerate(blocks, first):
+                    out.write(frame(settings.network.magic, raw))
+                    progress.update(height, last)
             partial.replace(file)
         finally:
             partial.unlink(missing_ok=True)

@@ -76,6 +76,13 @@ _COMMON = [
         help="On regtest, start bip34, dersig, cltv, csv or segwit at height H. Repeatable.",
     ),
     option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    option(
+        "--log-file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="Also log to this file, which is rotated.",
+    ),
+    option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True),
 ]
 
 
@@ -90,6 +97,8 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
         dbcache: int,
         testactivationheight: tuple[str, ...],
         as_json: bool,
+        log_file: Path | None,
+        log_format: str,
         **others: Any,
     ) -> None:
         click.get_current_context().meta["json"] = as_json
@@ -101,8 +110,12 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
             raise click.BadParameter(str(error), param_hint="--testactivationheight") from None
         if workers is None:
             workers = min(_usable_cores(), DEFAULT_MAX_WORKERS)
-        start_logging()
-        function(Settings(rules, datadir and datadir.expanduser(), workers, dbcache, as_json), **others)
+        settings = Settings(rules, datadir and datadir.expanduser(), workers, dbcache, as_json)
+        log_file = log_file and log_file.expanduser()
+        if log_file and log_file.resolve().is_relative_to((settings.datadir / network).resolve()):
+            raise click.UsageError(f"{log_file} is inside the node's own directory; log elsewhere")
+        start_logging(log_format == "json", log_file)
+        function(settings, **others)
 
     command: Callable[..., None] = run
     for add in reversed(_COMMON):

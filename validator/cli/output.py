@@ -7,6 +7,8 @@ from typing import IO, Any
 
 import click
 
+from validator.cli.logs import log_failure
+
 DONE, INVALID, USAGE, ENVIRONMENT = 0, 1, 2, 3
 INTERRUPTED = 130
 
@@ -21,7 +23,8 @@ class Failure(click.ClickException):
         self._as_json = bool(context and context.meta.get("json"))
 
     def show(self, file: IO[Any] | None = None) -> None:
-        super().show(file)
+        if not log_failure(self.message):
+            super().show(file)
         if self._as_json:
             click.echo(json.dumps({"error": self.message}))
 

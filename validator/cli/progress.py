@@ -6,7 +6,7 @@ import time
 from collections import deque
 from datetime import timedelta
 
-from validator.cli.logs import CLEAR_LINE
+from validator.cli.logs import CLEAR_LINE, draws_progress
 
 REDRAW_SECONDS = 0.2
 PLAIN_SECONDS = 2.0
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 class Progress:
     def __init__(self, height: int) -> None:
-        self._on_terminal = sys.stderr.isatty()
+        self._on_terminal = draws_progress()
         self._started = time.monotonic()
         # Blocks differ a thousandfold in size, so the rate is a recent one.
         self._samples = deque([(self._started, height)], maxlen=RATE_SAMPLES if self._on_terminal else 6)

@@ -17,36 +17,59 @@ log = logging.getLogger(__name__)
 @click.command()
 @connect_option
 @option("--listen", metavar="HOST:PORT", help="Accept peers here, and serve blocks.  [default: off]")
+@option(
+    "--rpcport",
+    type=click.IntRange(0, 65_535),
+    metavar="N",
+    help="The port for RPC, the status page and metrics.  [default: Core's, or a free one if that is taken]",
+)
+@option(
+    "--rpcbind",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="IP",
+    help="The address for RPC and metrics. The status page answers only on loopback.",
+)
 @common_options
-def command(settings: Settings, connect: tuple[str, ...], listen: str | None) -> None:
-    """Sync, then stay at the tip until stopped.
+def command(
+    settings: Settings, connect: tuple[str, ...], listen: str | None, rpcport: int | None, rpcbind: str
+) -> None:
+    """Sync, stay at the tip, and serve RPC and a status page.
 
     Waits for peers when there are none. Ctrl-C or SIGTERM saves the state and exits 0.
     """
     import trio
 
+    from p2p.address import Address
     from p2p.errors import CannotListen
     from validator.cli.session import StopRequest, writing
     from validator.node.node import PeerSettings
 
     listen_on = None if listen is None else parse_address(listen, settings.network, "--listen")
     peer_settings = PeerSettings(parse_connect(connect, settings.network), listen_on)
+    if Address(rpcbind, 0).ip is None:
+        raise click.BadParameter(f"{rpcbind!r} is no IP address", param_hint="--rpcbind")
     try:
         with StopRequest() as stop, writing(settings) as session:
-            trio.run(_run, session, peer_settings, stop)
+            trio.run(_run, session, peer_settings, stop, rpcbind, rpcport)
     except CannotListen as error:
         raise Failure(str(error), ENVIRONMENT) from None
     show(session.tip_facts(), settings.as_json)
 
 
-async def _run(session: "Session", peer_settings: "PeerSettings", stop: "StopRequest") -> None:
+async def _run(
+    session: "Session", peer_settings: "PeerSettings", stop: "StopRequest", rpcbind: str, rpcport: int | None
+) -> None:
     import trio
 
     from p2p.swarm import TICK
     from validator.node.node import open_node
     from validator.node.report import publish_status
+    from validator.node.web.server import serving
 
-    async with open_node(session.chain, peer_settings) as node:
+    async with open_node(session.chain, peer_settings) as node, serving(node, rpcbind, rpcport) as address:
+        session.status.publish(rpc_address=str(address))
+        log.info("RPC, the status page and /metrics are at http://%s/", address)
         shown = None
         while stop.keep_going() and not node.stop_requested:
             publish_status(node, session.status)
@@ -54,3 +77,5 @@ async def _run(session: "Session", peer_settings: "PeerSettings", stop: "StopReq
                 shown = node.chain.tip
                 log.info("at the tip: %s", shown)
             await trio.sleep(TICK)
+        node.stop()  # calls that are waiting answer now
+        session.status.publish(rpc_address=None)

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_spend_source(settings: Settings) -> Iterator["SpendSource"]:
+    from validator.cli.running import running_node
     from validator.cli.session import reading
     from validator.spends.lookup import NotStored, StoredSpends
 
-    with reading(settings) as chain:
+    with running_node(settings) as node, ExitStack() as stack:
         try:
-            yield StoredSpends(chain)
+            yield node or StoredSpends(stack.enter_context(reading(settings)))
         except NotStored as error:
             raise Failure(str(error), USAGE) from None
 

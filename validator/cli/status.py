@@ -8,6 +8,7 @@ _SHOWN = (
     "network",
     "runtime_status",
     "active_writer_pid",
+    "rpc_address",
     "sync_status",
     "header_height",
     "stored_block_height",
@@ -28,4 +29,4 @@ def command(settings: Settings) -> None:
     from validator.chain.status import read_status
 
     status = read_status(settings.datadir, settings.network.name)
-    show(status if settings.as_json else {name: status[name] for name in _SHOWN}, settings.as_json)
+    show(status if settings.as_json else {name: status.get(name) for name in _SHOWN}, settings.as_json)

@@ -44,6 +44,7 @@ class Node:
         self.listening_on: Address | None = None
         self.stop_requested = False
         self._view = PeerView(chain)
+        self.on_refused_header = self._view.on_refusal
         self._refused_block: Rejection | None = None
         self._work = Signal()
         self._polled = trio.Event()

@@ -1,6 +1,7 @@
 """The chain, as the p2p package expects to see it."""
 
 import logging
+from collections.abc import Callable
 
 from p2p.view import HeaderRefused, Refusal
 from script.block import Block
@@ -20,6 +21,7 @@ class PeerView:
         self.lookup, self.fork, self.path = chain.tree.get, chain.tree.fork, chain.tree.path
         self.wants, self.offer = chain.wants, chain.offer
         self.refused_header: Rejection | None = None  # the latest
+        self.on_refusal: list[Callable[[Rejection], None]] = []
 
     @property
     def tip(self) -> Entry:
@@ -69,6 +71,8 @@ class PeerView:
         except Rejection as rejection:
             if self.refused_header is None or self.refused_header.block_hash != rejection.block_hash:
                 log.warning("refused a header: %s", rejection)
+                for listener in self.on_refusal:
+                    listener(rejection)
             self.refused_header = rejection.with_traceback(None)
             refusal = Refusal.TOO_EARLY if rejection.kind is Kind.TOO_EARLY else Refusal.INVALID
             raise HeaderRefused(refusal, rejection.reason) from None

@@ -21,13 +21,16 @@ class NotStored(Exception):
 
 
 class SpendSource(Protocol):
-    """All that `verify-tx` and `trace` ask of a chain."""
+    """All that the commands on spends ask of a chain."""
 
     def unspent(self, outpoint: bytes) -> TxOut | None:
         """The output, if it is unspent at the tip."""
 
     def block_spends(self, height: int) -> list[Spend]:
         """The transactions after the coinbase of a validated block, under its flags. Raises NotStored."""
+
+    def block_hash(self, height: int) -> bytes:
+        """Of a block whose spends were found."""
 
 
 class StoredSpends:
@@ -42,18 +45,28 @@ class StoredSpends:
 
     def block_spends(self, height: int) -> list[Spend]:
         chain = self._chain
-        if not 0 <= height <= chain.tip.height:
-            raise NotStored(
-                f"height {height} is not in the validated chain, which ends at {chain.tip.height}"
-            )
+        check_validated(height, chain.tip.height)
         entry = chain.active[height]
         flags = script_flags_for(entry.hash, height, chain.network)
         return [Spend(tx, list(map(_output, coins)), flags) for tx, coins in spent_coins(chain, entry)]
+
+    def block_hash(self, height: int) -> bytes:
+        return self._chain.active[height].hash
+
+
+def check_validated(height: int, tip_height: int) -> None:
+    if not 0 <= height <= tip_height:
+        raise NotStored(f"height {height} is not in the validated chain, which ends at {tip_height}")
 
 
 def spent_coins(chain: Chain, entry: Entry) -> Iterator[tuple[Transaction, list[Coin]]]:
     """Each transaction after the coinbase of a block that has been connected, with the coins it spent."""
     block = Block.parse(chain.read_block(entry))
+    return zip(block.transactions[1:], coins_by_transaction(chain, entry, block), strict=True)
+
+
+def coins_by_transaction(chain: Chain, entry: Entry, block: Block) -> Iterator[list[Coin]]:
+    """Safe to call from any thread."""
     effects, own_coins = block_effects(block, entry.height)
     undo = chain.store.read_undo(entry)
     if len(undo) != len(effects.spends):
@@ -61,7 +74,7 @@ def spent_coins(chain: Chain, entry: Entry) -> Iterator[tuple[Transaction, list[
     earlier = iter(undo)
     coins = (Coin.parse(coin or next(earlier)) for coin in own_coins)
     for tx in block.transactions[1:]:
-        yield tx, list(islice(coins, len(tx.outpoints)))
+        yield list(islice(coins, len(tx.outpoints)))
 
 
 def stored_spend(source: SpendSource, txid: bytes, height: int) -> Spend:

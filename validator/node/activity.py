@@ -1,0 +1,106 @@
+"""What a running node has done lately, for the status page, the metrics and RPC."""
+
+import time
+from collections import Counter, deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import trio
+
+from validator.chain.chain import Chain
+from validator.chain.events import Connected, Disconnected, Event, Rejected
+from validator.chain.tree import Entry
+from validator.consensus.rejection import Rejection
+
+SAMPLE_SECONDS = 1.0
+RECENT_SAMPLES = 30
+HISTORY_SAMPLES = 240
+REORGANISATIONS_KEPT = 5
+MAX_TIP_AGE = 24 * 3600  # Core's, for leaving the initial block download
+
+
+class Sample(NamedTuple):
+    seconds: float  # since the start
+    blocks: int
+    inputs: int
+
+
+@dataclass
+class Reorganisation:
+    time: float
+    old_tip: Entry
+    fork_height: int
+
+    @property
+    def depth(self) -> int:
+        return self.old_tip.height - self.fork_height
+
+
+class Activity:
+    """Counts from the moment that it is made."""
+
+    def __init__(self, chain: Chain) -> None:
+        self._chain = chain
+        self._started = time.monotonic()
+        self._unwinding = False
+        self.chain_tx_count = sum(entry.tx_count for entry in chain.active)
+        self.has_caught_up = False  # once true it stays so, as in Core
+        self.blocks = self.transactions = self.inputs = self.block_bytes = self.reorganisation_count = 0
+        self.rejections = Counter[str]()  # by kind
+        self.rpc_calls = Counter[str]()
+        self.reorganisations = deque[Reorganisation](maxlen=REORGANISATIONS_KEPT)
+        self.last_rejection: tuple[float, Rejection] | None = None
+        self.history = [Sample(0.0, 0, 0)]  # the whole run, ever more thinly
+        self._recent = deque(self.history, maxlen=RECENT_SAMPLES)
+        self._note_tip()
+        chain.listeners.append(self._hear)
+
+    @property
+    def uptime(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def blocks_per_second(self) -> float:
+        """Of late: blocks differ a thousandfold in size."""
+        earlier = self._recent[0]
+        return (self.blocks - earlier.blocks) / (self.uptime - earlier.seconds)
+
+    def note_rejection(self, rejection: Rejection) -> None:
+        self.rejections[rejection.kind.value] += 1
+        # A traceback would keep the whole block in memory.
+        self.last_rejection = time.time(), rejection.with_traceback(None)
+
+    async def keep_samples(self) -> None:
+        spacing = SAMPLE_SECONDS
+        while True:
+            await trio.sleep(SAMPLE_SECONDS)
+            sample = Sample(self.uptime, self.blocks, self.inputs)
+            self._recent.append(sample)
+            if sample.seconds - self.history[-1].seconds >= spacing:
+                self.history.append(sample)
+            if len(self.history) > HISTORY_SAMPLES:
+                self.history, spacing = self.history[::2], 2 * spacing
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Connected):
+            self._unwinding = False
+            self.blocks += 1
+            self.transactions += event.tx_count
+            self.chain_tx_count += event.tx_count
+            self.inputs += event.input_count
+            self.block_bytes += event.size
+            self._note_tip()
+        elif isinstance(event, Disconnected):
+            self.chain_tx_count -= event.entry.tx_count
+            if not self._unwinding:
+                self._unwinding = True
+                self.reorganisation_count += 1
+                self.reorganisations.append(Reorganisation(time.time(), event.entry, event.entry.height))
+            self.reorganisations[-1].fork_height -= 1
+        elif isinstance(event, Rejected):
+            self.note_rejection(event.rejection)
+
+    def _note_tip(self) -> None:
+        tip = self._chain.tip
+        if tip.work >= self._chain.network.minimum_chain_work and tip.time >= time.time() - MAX_TIP_AGE:
+            self.has_caught_up = True

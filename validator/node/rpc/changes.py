@@ -1,0 +1,86 @@
+"""The calls that change the chain. Each answers once the tip has moved to where the change puts it."""
+
+from binascii import unhexlify
+
+from script.block import Header, block_hash
+from script.encoding import DecodeError
+from script.hashes import to_hex
+from validator.chain.chain import Chain
+from validator.chain.submit import Submission
+from validator.chain.tree import Entry
+from validator.consensus.rejection import Rejection
+from validator.node.node import Node
+from validator.node.rpc.errors import Code, RpcError
+from validator.node.rpc.methods import Context, method
+
+
+@method()
+async def submitblock(context: Context, hexdata: str, dummy: str = "") -> str | None:
+    """Validates a block. Null if it joined the best chain, "inconclusive" if it was stored on a side chain,
+    and otherwise "duplicate" or the reason for its rejection."""
+    undecodable = RpcError(Code.DESERIALIZATION, "Block decode failed")
+    try:
+        raw = unhexlify(hexdata)
+    except ValueError:
+        raise undecodable from None
+    async with context.changing:
+        try:
+            submission = Submission(context.chain, raw)
+        except DecodeError:
+            raise undecodable from None
+        try:
+            if submission.rejection:
+                context.activity.note_rejection(submission.rejection)
+            elif entry := context.chain.tree.get(block_hash(raw)):
+                await _effect_on(entry, context.node)
+        finally:
+            answer = submission.finish()
+    return answer
+
+
+@method()
+async def submitheader(context: Context, hexdata: str) -> None:
+    """Adds a header to the tree, or fails with the reason for its rejection."""
+    try:
+        header = Header.parse(unhexlify(hexdata))
+    except ValueError:
+        raise RpcError(Code.DESERIALIZATION, "Block header decode failed") from None
+    if context.chain.tree.get(header.parent_hash) is None:
+        raise RpcError(Code.VERIFY, f"Must submit previous header ({to_hex(header.parent_hash)}) first")
+    try:
+        context.chain.accept_header(header.serialize())
+    except Rejection as rejection:
+        context.activity.note_rejection(rejection)
+        raise RpcError(Code.VERIFY, rejection.reason) from None
+
+
+@method()
+async def invalidateblock(context: Context, blockhash: str) -> None:
+    """Treats a block and its descendants as invalid, until `reconsiderblock`."""
+    entry = context.entry(blockhash)
+    async with context.changing:
+        context.chain.invalidate(entry)
+        context.node.engine.downloader.replan()
+        await _effect_on(entry, context.node)
+
+
+@method()
+async def reconsiderblock(context: Context, blockhash: str) -> None:
+    """Forgets that a block, its ancestors and its descendants were invalid, and judges them afresh."""
+    entry = context.entry(blockhash)
+    async with context.changing:
+        context.chain.reconsider(entry)
+        context.node.engine.downloader.replan()
+        await _effect_on(entry, context.node)
+
+
+async def _effect_on(entry: Entry, node: Node) -> None:
+    """While peers feed the chain it may not be idle for hours, so then only this block is waited for."""
+    chain, has_more = node.chain, node.engine.downloader.has_more
+    await node.until(lambda: chain.idle or (_is_in_place(entry, chain) and any(map(has_more, node.peers))))
+
+
+def _is_in_place(entry: Entry, chain: Chain) -> bool:
+    queued = not (entry.stored or entry.failed or chain.wants(entry))
+    belongs_on_chain = chain.tree.ancestor(chain.tree.best_stored, entry.height) is entry
+    return not queued and chain.is_active(entry) == belongs_on_chain

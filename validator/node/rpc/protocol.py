@@ -1,0 +1,161 @@
+"""JSON-RPC 1.0 and 2.0 as Core speaks them: a request's bytes in, a status and a reply's bytes out."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from time import monotonic
+from typing import Any, NamedTuple
+
+import orjson
+import trio
+
+from storage.errors import StorageError
+from validator.node.rpc import changes, control, queries  # noqa: F401  (they fill METHODS)
+from validator.node.rpc.errors import Code, RpcError
+from validator.node.rpc.methods import METHODS, Context
+
+MAX_BATCH_CALLS = 100_000
+MAX_BATCH_REPLY = 512 << 20
+BATCH_TURN = 0.001  # seconds for which a batch may keep the loop to itself
+
+_STATUS_OF_ERROR: dict[int, HTTPStatus] = {
+    Code.INVALID_REQUEST: HTTPStatus.BAD_REQUEST,
+    Code.METHOD_NOT_FOUND: HTTPStatus.NOT_FOUND,
+}
+
+log = logging.getLogger(__name__)
+
+HungUp = Callable[[], Awaitable[object]]  # returns once the caller has gone
+
+
+class Reply(NamedTuple):
+    status: HTTPStatus
+    body: bytes = b""
+
+
+class _Call:
+    """One request object. What has been read of it by the time of an error shapes the reply."""
+
+    def __init__(self) -> None:
+        self._id: dict[str, orjson.Fragment] = {"id": orjson.Fragment(b"null")}
+        self._is_v2 = False
+
+    @property
+    def is_notification(self) -> bool:
+        return self._is_v2 and not self._id
+
+    async def answer(self, request: object, context: Context, hung_up: HungUp) -> Reply:
+        try:
+            name, params = self._read(request)
+        except RpcError as error:
+            return self.refuse(error)
+        try:
+            reply = Reply(HTTPStatus.OK, self._encode(await _execute(context, name, params, hung_up), None))
+        except RpcError as error:
+            reply = self.refuse(error)
+        if self.is_notification:
+            return Reply(HTTPStatus.NO_CONTENT)
+        return Reply(HTTPStatus.OK, reply.body) if self._is_v2 else reply
+
+    def refuse(self, error: RpcError) -> Reply:
+        status = _STATUS_OF_ERROR.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR)
+        return Reply(status, self._encode(None, {"code": error.code, "message": error.message}))
+
+    def _read(self, request: object) -> tuple[str, list[Any] | dict[str, Any]]:
+        if not isinstance(request, dict):
+            raise RpcError(Code.INVALID_REQUEST, "Invalid Request object")
+        try:
+            self._id = {"id": orjson.Fragment(orjson.dumps(request["id"]))} if "id" in request else {}
+        except orjson.JSONEncodeError:  # nested too deeply
+            raise RpcError(Code.PARSE, "Parse error") from None
+        version, name, params = request.get("jsonrpc"), request.get("method"), request.get("params")
+        if not isinstance(version, str | None):
+            raise RpcError(Code.INVALID_REQUEST, "jsonrpc field must be a string")
+        if version not in (None, "1.0", "2.0"):
+            raise RpcError(Code.INVALID_REQUEST, "JSON-RPC version not supported")
+        self._is_v2 = version == "2.0"
+        if name is None:
+            raise RpcError(Code.INVALID_REQUEST, "Missing method")
+        if not isinstance(name, str):
+            raise RpcError(Code.INVALID_REQUEST, "Method must be a string")
+        if not isinstance(params, list | dict | None):
+            raise RpcError(Code.INVALID_REQUEST, "Params must be an array or object")
+        return name, params or []
+
+    def _encode(self, result: object, error: object) -> bytes:
+        if self._is_v2:
+            reply = {"jsonrpc": "2.0", "error": error} if error else {"jsonrpc": "2.0", "result": result}
+        else:
+            reply = {"result": result, "error": error}
+        return orjson.dumps(reply | self._id, option=orjson.OPT_APPEND_NEWLINE)
+
+
+async def answer(body: bytes | bytearray, context: Context, hung_up: HungUp) -> Reply:
+    try:
+        request = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return _Call().refuse(RpcError(Code.PARSE, "Parse error"))
+    if isinstance(request, dict):
+        return await _Call().answer(request, context, hung_up)
+    if not isinstance(request, list):
+        return _Call().refuse(RpcError(Code.PARSE, "Top-level object parse error"))
+    if len(request) > MAX_BATCH_CALLS:
+        return _Call().refuse(RpcError(Code.INVALID_REQUEST, f"A batch may hold {MAX_BATCH_CALLS} calls"))
+    return await _answer_batch(request, context, hung_up)
+
+
+async def _answer_batch(requests: list[object], context: Context, hung_up: HungUp) -> Reply:
+    replies, size, turn_ends = [], 0, monotonic() + BATCH_TURN
+    for number, request in enumerate(requests):
+        call = _Call()
+        if size > MAX_BATCH_REPLY:
+            message = f"The replies to the first {number} calls exceed {MAX_BATCH_REPLY >> 20} MiB"
+            return call.refuse(RpcError(Code.MISC, message + "; send smaller batches"))
+        reply = await call.answer(request, context, hung_up)
+        if not call.is_notification:
+            replies.append(memoryview(reply.body)[:-1])
+            size += len(reply.body)
+        if monotonic() > turn_ends:
+            await trio.lowlevel.checkpoint()
+            turn_ends = monotonic() + BATCH_TURN
+    if requests and not replies:
+        return Reply(HTTPStatus.NO_CONTENT)
+    return Reply(HTTPStatus.OK, b"[%b]\n" % b",".join(replies))
+
+
+async def _execute(context: Context, name: str, params: list[Any] | dict[str, Any], hung_up: HungUp) -> Any:
+    method = METHODS.get(name)
+    if method is None:
+        raise RpcError(Code.METHOD_NOT_FOUND, "Method not found")
+    arguments = method.arguments(params)
+
+    async def attempt() -> Any:
+        try:
+            return await method.handler(context, **arguments)
+        except RpcError as error:
+            return error
+        except (StorageError, OSError) as error:
+            return RpcError(Code.DATABASE, str(error))
+        except Exception as error:  # a bug in one call is no reason to stop the node
+            log.exception("the call %s failed", name)
+            return RpcError(Code.INTERNAL, f"Internal error: {error!r}")
+
+    context.activity.rpc_calls[name] += 1
+    outcome = await (_unless(hung_up, attempt) if method.lasting else attempt())
+    if isinstance(outcome, RpcError):
+        raise outcome
+    return outcome
+
+
+async def _unless(hung_up: HungUp, attempt: Callable[[], Awaitable[Any]]) -> Any:
+    outcome: Any = RpcError(Code.MISC, "The caller hung up")
+    async with trio.open_nursery() as nursery:
+
+        async def watch() -> None:
+            await hung_up()
+            nursery.cancel_scope.cancel()
+
+        nursery.start_soon(watch)
+        outcome = await attempt()
+        nursery.cancel_scope.cancel()
+    return outcome

@@ -1,0 +1,319 @@
+"""The calls that read the chain."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from math import inf
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+import trio
+
+from script.block import Block, Header
+from script.coin import Coin
+from script.hashes import to_hex
+from script.transaction import Transaction, outpoint
+from storage.errors import Damaged
+from validator.chain.chain import Chain
+from validator.chain.events import Committed, Event
+from validator.chain.stats import utxo_stats
+from validator.chain.tree import Entry
+from validator.node.rpc.describe import (
+    Describer,
+    Facts,
+    amount,
+    describe_body,
+    describe_difficulty,
+    describe_header,
+    real,
+)
+from validator.node.rpc.errors import Code, RpcError
+from validator.node.rpc.methods import UINT32, Context, integer, method, parse_hash, verbosity_level
+from validator.spends.lookup import coins_by_transaction
+
+SMALL_BLOCK = 20_000  # bytes; describing a block up to this size holds the loop for a millisecond or two
+# The hashes that each hash_type gives. "both" is ours: two calls might see different tips.
+HASH_TYPES = {
+    "hash_serialized_3": ["hash_serialized_3"],
+    "muhash": ["muhash"],
+    "both": ["hash_serialized_3", "muhash"],
+    "none": [],
+}
+
+
+class _Growth(NamedTuple):
+    """Core's chainTxData: the transactions in the chain at some time, and how many come each second."""
+
+    time: int
+    tx_count: int
+    rate: float
+
+
+_GROWTH = {
+    "testnet4": _Growth(1772013387, 14_191_421, 0.01848579579528412),
+    "testnet3": _Growth(1772051651, 536_108_416, 0.02691479016257117),
+}
+_UNKNOWN_GROWTH = _Growth(0, 0, 0.001)
+
+
+@method()
+async def getblockchaininfo(context: Context) -> Facts:
+    """The tip, the best header, and how far validation has come."""
+    chain, tip = context.chain, context.chain.tip
+    return {
+        "chain": "test" if chain.network.name == "testnet3" else chain.network.name,
+        "blocks": tip.height,
+        "headers": chain.tree.best_header.height,
+        "bestblockhash": to_hex(tip.hash),
+        **describe_difficulty(tip.bits),
+        "time": tip.time,
+        "mediantime": tip.median_time(),
+        "verificationprogress": real(_progress(chain, context.activity.chain_tx_count)),
+        "initialblockdownload": not context.activity.has_caught_up,
+        "chainwork": f"{tip.work:064x}",
+        "size_on_disk": _folder_size(chain.store.datadir.path / "blocks"),
+        "pruned": False,
+        "warnings": [],
+    }
+
+
+def _progress(chain: Chain, tx_count: int) -> float:
+    """Core's GuessVerificationProgress."""
+    known, now, tip = _GROWTH.get(chain.network.name, _UNKNOWN_GROWTH), int(time.time()), chain.tip
+    if tx_count <= known.tx_count:
+        return min(tx_count / (known.tx_count + (now - known.time) * known.rate), 1.0)
+    age = now - tip.time
+    if abs(age) <= 2 * 3600:
+        age = max(chain.tree.best_header.height - tip.height, 0) * chain.network.block_spacing
+    return tx_count / (tx_count + max(age, 0) * known.rate)
+
+
+def _folder_size(folder: Path) -> int:
+    size = 0
+    for file in os.scandir(folder):
+        with suppress(FileNotFoundError):  # LevelDB deletes files as it compacts
+            size += file.stat().st_size
+    return size
+
+
+@method()
+async def getblockcount(context: Context) -> int:
+    """The height of the validated tip."""
+    return context.chain.tip.height
+
+
+@method()
+async def getbestblockhash(context: Context) -> str:
+    """The hash of the validated tip."""
+    return to_hex(context.chain.tip.hash)
+
+
+@method()
+async def getblockhash(context: Context, height: int) -> str:
+    """The hash of the validated block at this height."""
+    if not 0 <= integer(height) <= context.chain.tip.height:
+        raise RpcError(Code.INVALID_PARAMETER, "Block height out of range")
+    return to_hex(context.chain.active[height].hash)
+
+
+@method()
+async def getblockheader(context: Context, blockhash: str, verbose: bool = True) -> Facts | str:
+    """Any known header: as an object, or in hex if `verbose` is false."""
+    entry = context.entry(blockhash, "hash")
+    return describe_header(context.chain, entry) if verbose else entry.header.hex()
+
+
+@method()
+async def getblock(context: Context, blockhash: str, verbosity: object = 1) -> object:
+    """A stored block. Verbosity 0 gives hex, 1 (the default) an object with txids, 2 the transactions in full
+    with their fees, and 3 also the outputs that they spend."""
+    parse_hash(blockhash, "blockhash")
+    level, chain = verbosity_level(verbosity), context.chain
+    entry = context.entry(blockhash)
+    raw = _read_block(chain, entry, "Block not available (not fully downloaded)")
+    if level <= 0:
+        return raw.hex()
+    header = describe_header(chain, entry)
+
+    def describe() -> Facts:
+        block, describer = Block.parse(raw), Describer(chain.network)
+        if level == 1:
+            return header | describe_body(block) | {"tx": [to_hex(tx.txid) for tx in block.transactions]}
+        # Encoded one by one, since the objects of a whole block take many times the memory of their text
+        encoded = b",".join(
+            orjson.dumps(describer.transaction(tx, data, coins, with_prevouts=level > 2))
+            for (tx, data), coins in zip(_with_bytes(block, raw), _spent(chain, entry, block), strict=True)
+        )
+        return header | describe_body(block) | {"tx": orjson.Fragment(b"[%b]" % encoded)}
+
+    return await _work_on(raw, describe, context)
+
+
+@method()
+async def getrawtransaction(
+    context: Context, txid: str, verbosity: object = 0, blockhash: str | None = None
+) -> object:
+    """A transaction of the given block; there is no mempool or index to find one without it. Verbosity 0 (the
+    default) gives hex, 1 an object, and 2 also its fee and the outputs that it spends."""
+    wanted, chain = parse_hash(txid, "parameter 1"), context.chain
+    if wanted == Header.parse(chain.network.genesis).merkle_root:
+        message = (
+            "The genesis block coinbase is not considered an ordinary transaction and cannot be retrieved"
+        )
+        raise RpcError(Code.NOT_FOUND, message)
+    level = verbosity_level(verbosity)
+    if blockhash is None:
+        raise RpcError(Code.NOT_FOUND, "No such mempool transaction. Provide a block hash to look in")
+    entry = context.entry(blockhash, "parameter 3", "Block hash not found")
+    raw, active = _read_block(chain, entry, "Block not available"), chain.is_active(entry)
+    place = {"blockhash": to_hex(entry.hash), "confirmations": 0}
+    if active:
+        depth = chain.tip.height - entry.height + 1
+        place |= {"confirmations": depth, "time": entry.time, "blocktime": entry.time}
+
+    def describe() -> Facts | str:
+        block = Block.parse(raw)
+        for index, (tx, data) in enumerate(_with_bytes(block, raw)):
+            if tx.txid == wanted:
+                if level <= 0:
+                    return data.hex()
+                coins = _spent(chain, entry, block)[index] if level > 1 else []
+                facts = Describer(chain.network).transaction(tx, data, coins, with_prevouts=True)
+                return {"in_active_chain": active} | facts | place
+        message = (
+            "No such transaction found in the provided block. Use gettransaction for wallet transactions."
+        )
+        raise RpcError(Code.NOT_FOUND, message)
+
+    return await _work_on(raw, describe, context)
+
+
+def _read_block(chain: Chain, entry: Entry, if_absent: str) -> bytes:
+    if not entry.stored:
+        raise RpcError(Code.MISC, if_absent)
+    try:
+        return chain.read_block(entry)
+    except Damaged as error:
+        raise RpcError(Code.MISC, f"Block not found on disk: {error}") from None
+
+
+async def _work_on(raw: bytes, describe: Callable[[], Any], context: Context) -> Any:
+    if len(raw) <= SMALL_BLOCK:
+        return describe()
+    return await trio.to_thread.run_sync(describe, limiter=context.describing)
+
+
+def _with_bytes(block: Block, raw: bytes) -> Iterator[tuple[Transaction, bytes]]:
+    end = block.size - sum(tx.size for tx in block.transactions)
+    for tx in block.transactions:
+        yield tx, raw[end : (end := end + tx.size)]
+
+
+def _spent(chain: Chain, entry: Entry, block: Block) -> list[list[Coin]]:
+    """The coins that each transaction spent; none for a block that has never been connected."""
+    if entry.undo is None or len(block.transactions) == 1:
+        return [[]] * len(block.transactions)
+    return [[], *coins_by_transaction(chain, entry, block)]
+
+
+@method()
+async def getchaintips(context: Context) -> list[Facts]:
+    """The validated tip, and the end of every other known branch."""
+    chain, tip = context.chain, context.chain.tip
+    ends = {entry for entry in chain.tree.entries.values() if not entry.child} | {tip}
+    return [
+        {
+            "height": entry.height,
+            "hash": to_hex(entry.hash),
+            "branchlen": entry.height - chain.tree.fork(tip, entry).height,
+            "status": "active" if entry is tip else _branch_status(entry),
+        }
+        for entry in sorted(ends, key=lambda entry: (-entry.height, entry.seen))
+    ]
+
+
+def _branch_status(entry: Entry) -> str:
+    if entry.failed:
+        return "invalid"
+    if not entry.linked:
+        return "headers-only"
+    return "valid-headers" if entry.undo is None else "valid-fork"
+
+
+@method()
+async def gettxout(context: Context, txid: str, n: int, include_mempool: bool = True) -> Facts | None:
+    """An output that is unspent at the tip, or null. There is no mempool to include."""
+    chain = context.chain
+    found = chain.coin(outpoint(parse_hash(txid, "txid"), integer(n, UINT32)))
+    if found is None:
+        return None
+    coin = Coin.parse(found)
+    return {
+        "bestblock": to_hex(chain.tip.hash),
+        "confirmations": chain.tip.height - coin.height + 1,
+        "value": amount(coin.amount),
+        "scriptPubKey": Describer(chain.network).script(coin.script_pubkey),
+        "coinbase": coin.is_coinbase,
+    }
+
+
+@method(lasting=True)
+async def gettxoutsetinfo(
+    context: Context,
+    hash_type: str = "hash_serialized_3",
+    hash_or_height: object = None,
+    use_index: bool = True,
+) -> Facts:
+    """Figures of the UTXO set at the tip, and its hash: hash_serialized_3 (the default), muhash, both or
+    none. It reads every coin, while the node goes on."""
+    if hash_type not in HASH_TYPES:
+        raise RpcError(Code.INVALID_PARAMETER, f"'{hash_type}' is not a valid hash_type")
+    if hash_or_height is not None:
+        raise RpcError(Code.INVALID_PARAMETER, "Querying specific block heights requires coinstatsindex")
+    store, hashes = context.chain.store, HASH_TYPES[hash_type]
+    async with context.hashing:
+        await _commit(context)
+        snapshot = store.coins.snapshot()
+        stats = await trio.to_thread.run_sync(
+            lambda: utxo_stats(snapshot, "muhash" in hashes, lambda _: trio.from_thread.check_cancelled())
+        )
+    return {
+        "height": stats.height,
+        "bestblock": stats.bestblock,
+        "txouts": stats.txouts,
+        "bogosize": stats.bogosize,
+        **{name: getattr(stats, name) for name in hashes},
+        "total_amount": amount(stats.total_sats),
+        "transactions": stats.transactions,
+        "disk_size": _folder_size(store.datadir.path / "coins"),
+    }
+
+
+async def _commit(context: Context) -> None:
+    chain, commits = context.chain, list[Event]()
+    if chain.tip is chain.store.committed_tip:
+        return
+
+    def hear(event: Event) -> None:
+        if isinstance(event, Committed):
+            commits.append(event)
+
+    chain.listeners.append(hear)
+    try:
+        chain.request_commit()
+        await context.node.until(lambda: commits)
+    finally:
+        chain.listeners.remove(hear)
+
+
+@method(lasting=True)
+async def waitforblockheight(context: Context, height: int, timeout: int = 0) -> Facts:  # noqa: ASYNC109
+    """The tip, once it is at this height or above, or after `timeout` milliseconds, if that is not 0."""
+    node, height = context.node, integer(height)
+    if integer(timeout) < 0:
+        raise RpcError(Code.MISC, "Negative timeout")
+    with trio.move_on_after(timeout / 1000 or inf):
+        await node.until(lambda: node.chain.tip.height >= height or node.stop_requested)
+    return {"hash": to_hex(node.chain.tip.hash), "height": node.chain.tip.height}

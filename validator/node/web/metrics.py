@@ -1,0 +1,70 @@
+"""/metrics, for Prometheus. Values are read when they are asked for, so they cost validation nothing."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from p2p.peer import Kind as PeerKind
+from validator.consensus.rejection import Kind
+from validator.node.activity import Activity
+from validator.node.node import Node
+
+
+class _NodeCollector(Collector):
+    def __init__(self, node: Node, activity: Activity) -> None:
+        self._node, self._activity = node, activity
+
+    def collect(self) -> Iterator[Metric]:
+        chain, stats, activity = self._node.chain, self._node.engine.stats, self._activity
+        for name, meaning, value in (
+            ("validated_height", "Height of the validated tip", chain.tip.height),
+            ("header_height", "Height of the best header", chain.tree.best_header.height),
+            ("tip_timestamp_seconds", "Time in the tip's header", chain.tip.time),
+            ("utxos", "Unspent outputs at the tip", chain.coin_count),
+            ("coin_cache_bytes", "Estimated size of the coin cache", chain.store.coins.cache_bytes),
+        ):
+            yield GaugeMetricFamily(f"t4node_{name}", meaning, value)
+        for name, meaning, value in (
+            ("blocks", "Blocks validated", activity.blocks),
+            ("transactions", "Transactions in those blocks", activity.transactions),
+            ("inputs", "Inputs in those blocks", activity.inputs),
+            ("block_bytes", "Size of those blocks", activity.block_bytes),
+            ("reorganisations", "Times that the tip left its branch", activity.reorganisation_count),
+            ("peer_received_bytes", "Bytes from peers", stats.bytes_received),
+            ("peer_sent_bytes", "Bytes to peers", stats.bytes_sent),
+            ("peer_stalls", "Times that a peer was too slow", stats.stalls),
+        ):
+            yield CounterMetricFamily(f"t4node_{name}", meaning, value)
+
+        peers = Counter(peer.kind for peer in self._node.peers)
+        yield _by_label(
+            GaugeMetricFamily("t4node_peers", "Connected peers", labels=["type"]),
+            {kind.value: peers[kind] for kind in PeerKind},
+        )
+        yield _by_label(
+            CounterMetricFamily("t4node_rejections", "Blocks and headers rejected", labels=["kind"]),
+            {kind.value: activity.rejections[kind.value] for kind in Kind},
+        )
+        yield _by_label(
+            CounterMetricFamily("t4node_stage_seconds", "Time by stage; stages overlap", labels=["stage"]),
+            chain.seconds_by_stage() | {"p2p_fetch": stats.fetch_seconds},
+        )
+        yield _by_label(
+            CounterMetricFamily("t4node_rpc_calls", "RPC calls", labels=["method"]), activity.rpc_calls
+        )
+
+
+def _by_label(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[str, float]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family
+
+
+def metrics_registry(node: Node, activity: Activity) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_NodeCollector(node, activity))
+    ProcessCollector(registry=registry)
+    return registry
