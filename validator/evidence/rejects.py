@@ -7,6 +7,7 @@ from typing import NamedTuple
 from script.curve import Verifier
 from script.opcodes import OP_RETURN
 from script.program import is_p2sh, pushed_data, split
+from script.taproot import ANNEX_TAG
 from script.transaction import Transaction
 from validator.evidence.corpus import Fixture, Found
 from validator.evidence.documents import Document
@@ -59,7 +60,8 @@ def _spoil(spend: Spend, index: int, signatures: list[bytes]) -> Iterator[tuple[
         spend.prevouts[index],
     )
     assert prevout
-    template = describe_input(spend, index)["template"]
+    shape = describe_input(spend, index)
+    template = shape["template"]
     family = "taproot_schnorr" if template == "p2tr" else "segwit_v0" if witness else template
 
     def flipped(part: bytes) -> Spend:
@@ -78,6 +80,11 @@ def _spoil(spend: Spend, index: int, signatures: list[bytes]) -> Iterator[tuple[
         prevouts = list(spend.prevouts)
         prevouts[index] = prevout._replace(script_pubkey=_flip(prevout.script_pubkey))
         yield "taproot_tweak", "output_key", replace(spend, prevouts=prevouts)
+    if shape["taproot_spend_type"] == "script_path":
+        # Signatures cover the key itself, but only the tweak check sees its parity.
+        control = next(item for item in reversed(witness) if item[:1] != ANNEX_TAG)
+        items = [_flip(item[:1]) + item[1:] if item is control else item for item in witness]
+        yield "taproot_tweak", "output_key_parity", _with_input(spend, index, script_sig, items)
     if template == "bare":
         yield "bare", "script_sig", _with_input(spend, index, bytes([OP_RETURN]) + script_sig, [])
 

@@ -32,6 +32,7 @@ Table = list[list[str]]  # the first row is the heading
 
 def build_report(evidence: list[Evidence], refused: dict[str, list[str]]) -> Document:
     runs = [item for item in evidence if item.claim and item.claim.kind == "benchmark"]
+    runs.sort(key=lambda item: (item.artifact["chain"], item.artifact["validated_height"]))
     lanes = {item.entry["gate_id"]: _lane(item) for item in runs}
     untested = {"chain": "testnet4", "status": NOT_RUN, "evidence_class": HYPOTHESIS}
     official = [lanes.pop(gate, {"gate": gate} | untested) for gate in official_lanes()]
