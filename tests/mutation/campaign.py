@@ -27,7 +27,9 @@ TESTS = {
 SLOW = {"test_batch.py", "test_linear.py"}  # tried only where they are named
 # Loaded once here, and not in each fork. None of our own packages may be.
 LIBRARIES = ["coincurve", "hypothesis.strategies", "numpy", "plyvel", "click"]
-HANG_SECONDS = 300
+HANG_SECONDS = 600
+SPIN_FACTOR = 3  # a file that takes this many times its usual CPU time is in an endless loop
+usual_seconds = {}
 
 
 class Plugin:
@@ -52,13 +54,16 @@ def failing_test(copy, file, likely=()):
     if not (child := os.fork()):
         try:
             signal.alarm(HANG_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, SPIN_FACTOR * usual_seconds.get(file, HANG_SECONDS) + 2)
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             options = ["-x", "--tb=no", "--assert=plain", "-p", "no:cacheprovider", f"--basetemp={copy}/tmp"]
             os._exit(pytest.main([file, *options], [Plugin(likely, note)]))
         finally:
             os._exit(1)
-    return note.read_text() if os.waitpid(child, 0)[1] else None
+    _, status, usage = os.wait4(child, 0)
+    usual_seconds.setdefault(file, usage.ru_utime + usage.ru_stime)  # the first run has no mutant
+    return note.read_text() if status else None
 
 
 def enter_copy(copy):
