@@ -66,3 +66,18 @@ rules: $(VENV)/.dev
 
 soak: $(VENV)/.product
 	$(BIN)/python -m benchmarks.soak
+
+.PHONY: differential fuzz
+FUZZ_SECONDS ?= 600
+
+differential: $(VENV)/.dev
+	$(BIN)/python -m tests.differential.campaign
+	$(BIN)/python -m tests.differential.branches
+	T4NODE_HISTORIES=300 $(BIN)/pytest tests/differential/test_chains.py -rP
+
+$(VENV)/.fuzz: $(VENV)/.dev
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
+	@touch $@
+
+fuzz: $(VENV)/.fuzz
+	$(BIN)/python -m tests.differential.fuzz --seconds $(FUZZ_SECONDS)

@@ -56,11 +56,11 @@ class Run:
     def __init__(self):
         self.comparisons, self.cases, self.accepted = Counter(), Counter(), Counter()
         self.outcomes = Counter()  # of the inputs, under all flags
-        self.batches = Counter()  # of full size, by whether they held a forgery
+        self.full_batches = 0
         self._batch = BatchVerifier()
         self._machine = Machine(flags.CONSENSUS, self._batch)
         self._spare = Machine(flags.CONSENSUS, BatchVerifier())
-        self._forgery = None
+        self._deferred, self._forgery = [], None
 
     def add(self, case):
         answers = compare(case)
@@ -82,31 +82,37 @@ class Run:
 
     def _run_batched(self, hasher, index, valid, case):
         """The two machines live as long as the run, so each input meets what earlier failures left behind."""
+        pending = self._batch.pending
         result = outcome(hasher, index, machine=self._machine if valid else self._spare)
         if not valid and not self._spare.verifier.settle():
             result, self._forgery = "deferred check", (hasher, index)
         if valid != (result == "OK"):
             raise Disagreement(f"input {index} with batched checks: {result}\n{json.dumps(to_json(case))}")
         self.outcomes[result] += 1
+        if self._batch.pending > pending:
+            self._deferred.append((hasher, index))
         if self._batch.pending >= MIN_BATCH:
             self.settle()
 
     def settle(self):
-        """Every second batch gets an input that the kernel rejects for a deferred check, and must fail."""
-        is_full = self._batch.pending >= MIN_BATCH
-        forged = bool(is_full and self._forgery and self.batches.total() % 2)
-        if forged:
-            outcome(*self._forgery, machine=self._machine)
-        if self._batch.settle() == forged:
-            raise Disagreement("a batch passed with a forgery" if forged else "a valid batch failed")
-        self.batches[forged] += is_full
+        """The batch must pass, then fail once it holds an input whose deferred check the kernel rejects."""
+        inputs, self._deferred = self._deferred, []
+        self.full_batches += self._batch.pending >= MIN_BATCH
+        if not self._batch.settle():
+            raise Disagreement("a valid batch failed")
+        if self._forgery:
+            inputs.insert(self.comparisons.total() % (len(inputs) + 1), self._forgery)
+            for hasher, index in inputs:
+                outcome(hasher, index, machine=self._machine)
+            if self._batch.settle():
+                raise Disagreement("a batch passed with a forgery")
 
     def summary(self):
         lines = [f"{self.comparisons.total():,} comparisons, no disagreement"]
         for target, count in sorted(self.cases.items()):
             share = self.accepted[target] / count
             lines.append(f"  {target}: {self.comparisons[target]:,} on {count:,} cases, {share:.1%} accepted")
-        batches = f"{self.batches.total()} full batches, {self.batches[True]} with a forgery"
+        batches = f"{self.full_batches} full batches, each with and without a forgery"
         return "\n".join([*lines, f"  batched: {self.comparisons['batched']:,} inputs, {batches}"])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from script.machine import MAX_ITEM_SIZE
-from script.trace import Check, Step, Top, Trace
+from script.trace import COMMITMENT, Check, Step, Top, Trace
 
 _WHOLE_BYTES = 8  # a longer item is shortened in the table
 _CHECK_LABELS = {
@@ -72,8 +72,12 @@ def trace_table(trace: Trace) -> Iterator[str]:
         last = trace.steps[-1]
         where = "" if last.offset is None else f" ({last.name} at offset {last.offset} of {last.script})"
         yield f"INVALID at step {last.number}{where}: {trace.error.name}: {trace.error.value}"
+    elif not trace.steps:
+        yield "valid: no script runs, as this witness version has no rules yet"
+    elif trace.steps[-1].action == COMMITMENT:
+        yield "valid: the script does not run, as it holds an OP_SUCCESS or its leaf version has no rules yet"
     else:
-        yield "valid" if trace.steps else "valid: no script runs, as this witness version has no rules yet"
+        yield "valid"
 
 
 def _operation(step: Step) -> str:
