@@ -46,6 +46,7 @@ class Activity:
         self.chain_tx_count = sum(entry.tx_count for entry in chain.active)
         self.has_caught_up = False  # once true it stays so, as in Core
         self.blocks = self.transactions = self.inputs = self.block_bytes = self.reorganisation_count = 0
+        self.page_views = 0
         self.rejections = Counter[str]()  # by kind
         self.rpc_calls = Counter[str]()
         self.reorganisations = deque[Reorganisation](maxlen=REORGANISATIONS_KEPT)

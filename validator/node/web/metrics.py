@@ -36,6 +36,7 @@ class _NodeCollector(Collector):
             ("peer_received_bytes", "Bytes from peers", stats.bytes_received),
             ("peer_sent_bytes", "Bytes to peers", stats.bytes_sent),
             ("peer_stalls", "Times that a peer was too slow", stats.stalls),
+            ("page_views", "Times that the status page was served", activity.page_views),
         ):
             yield CounterMetricFamily(f"t4node_{name}", meaning, value)
 

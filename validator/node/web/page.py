@@ -64,7 +64,7 @@ def duration(seconds: float) -> str:
     for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * unit:
             return f"{seconds / unit:,.0f} {name}"
-    return f"{seconds:.1f} s" if 0 < seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
 def _number(value: float) -> str:
@@ -87,6 +87,7 @@ class StatusPage:
 
     def render(self) -> tuple[str, dict[str, str]]:
         """The page and its headers, which let the browser run only the page's own style and script."""
+        self._activity.page_views += 1
         nonce = secrets.token_urlsafe()
         policy = (
             f"default-src 'none'; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; connect-src 'self'; "

@@ -1,0 +1,116 @@
+"""RPC calls timed beside bitcoind, on the same synthetic regtest chain: `python -m benchmarks.rpc FOLDER`.
+
+Each figure is the best of several turns that the two take alternately, over one open connection.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter, sleep
+
+from benchmarks.bitcoind import HOST, running_bitcoind
+from benchmarks.shapes import block_file
+from p2p.address import Address
+from script.block import Block
+from script.hashes import to_hex
+from validator.chain.status import read_status
+from validator.node.rpc.client import RpcClient
+
+SHAPE = "like-85634"  # its last block has 6,414 transactions, and no script appears twice
+SECONDS_A_CALL = 2.0
+
+
+@contextmanager
+def running_t4node(datadir: Path) -> Iterator[Address]:
+    command = [str(Path(sys.executable).with_name("t4node")), "run", "--network=regtest", "--rpcport=0"]
+    with subprocess.Popen([*command, f"--datadir={datadir}"], stdout=subprocess.DEVNULL) as process:
+        try:
+            while not (address := read_status(datadir, "regtest").get("rpc_address")):
+                if process.poll() is not None:
+                    sys.exit("t4node ended early")
+                sleep(0.2)
+            yield Address.parse(address, 0)
+        finally:
+            process.terminate()
+
+
+def request(method: str, *params: object) -> bytes:
+    return json.dumps({"method": method, "params": params}).encode()
+
+
+def seconds(client: RpcClient, body: bytes) -> float:
+    started = perf_counter()
+    status, reply = client.post(body)
+    if status != 200:
+        sys.exit(f"{body[:80]!r} failed: {reply!r}")
+    return perf_counter() - started
+
+
+def best_seconds(clients: list[RpcClient], body: bytes) -> list[float]:
+    turns: list[list[float]] = []
+    while len(turns) < 5 or sum(map(sum, turns)) < SECONDS_A_CALL:
+        turns.append([seconds(client, body) for client in clients])
+    return [min(times) for times in zip(*turns, strict=True)]
+
+
+def seconds_beside(client: RpcClient, other: RpcClient, slow_call: bytes) -> float:
+    """The median time of `getblockcount` while another connection makes a slow call."""
+    thread, times = threading.Thread(target=other.post, args=(slow_call,)), []
+    thread.start()
+    while thread.is_alive():
+        times.append(seconds(client, request("getblockcount")))
+        sleep(0.001)
+    return median(times)
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while frame := file.read(8):
+            yield file.read(int.from_bytes(frame[4:], "little"))
+
+
+def show(name: str, ours: float, cores: float) -> None:
+    print(f"| {name} | {1000 * ours:,.2f} | {1000 * cores:,.2f} | {ours / cores:.1f} |", flush=True)
+
+
+def main(folder: Path) -> None:
+    blocks = list(blocks_of(block_file(folder, SHAPE)))
+    small, large = Block.parse(blocks[100]), Block.parse(blocks[-1])
+    txid = to_hex(large.transactions[-1].txid)
+    calls = {
+        "`getblockcount`": request("getblockcount"),
+        "`getblockchaininfo`": request("getblockchaininfo"),
+        "`getblockheader`": request("getblockheader", to_hex(large.hash)),
+        "`gettxout`": request("gettxout", txid, 0),
+        "1,000 `getblockhash` in a batch": b"[%b]" % b",".join([request("getblockhash", 5)] * 1000),
+        "`getblock` 2, small": request("getblock", to_hex(small.hash), 2),
+        **{f"`getblock` {n}, large": request("getblock", to_hex(large.hash), n) for n in range(4)},
+        "`getrawtransaction` 2, large": request("getrawtransaction", txid, 2, to_hex(large.hash)),
+        "`gettxoutsetinfo`": request("gettxoutsetinfo"),
+    }
+    with TemporaryDirectory(dir=folder) as scratch, ExitStack() as stack:
+        address = stack.enter_context(running_t4node(Path(scratch, "ours")))
+        core = stack.enter_context(running_bitcoind(Path(scratch, "core"), "-rpcdoccheck=0"))
+        places = (address, Path(scratch, "ours", "regtest")), (Address(HOST, core.rpc_port), core.folder)
+        clients, others = ([stack.enter_context(closing(RpcClient(*p))) for p in places] for _ in range(2))
+
+        print("| Call | t4node, ms | bitcoind, ms | Ratio |\n|---|--:|--:|--:|")
+        submitted = [[seconds(c, request("submitblock", raw.hex())) for c in clients] for raw in blocks[1:]]
+        if {client.call("getbestblockhash") for client in clients} != {to_hex(large.hash)}:
+            sys.exit("a block was not accepted")
+        show("`submitblock`, small", *map(median, zip(*submitted[:100], strict=True)))
+        show("`submitblock`, large", *submitted[-1])
+        for name, body in calls.items():
+            show(name, *best_seconds(clients, body))
+        slow = calls["`getblock` 3, large"]
+        show("`getblockcount` during `getblock` 3", *map(seconds_beside, clients, others, [slow] * 2))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
