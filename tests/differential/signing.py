@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from script.curve import ORDER, Verifier
 from script.hashes import sha256
+from tests.differential.tape import Tape
 from tests.support.scripts import KEYS, Key, der
 
 _ECDSA_TYPES = [1, 2, 3, 0x81, 0x82, 0x83]
@@ -39,6 +40,9 @@ _FORGERIES = [
     lambda r, s, hash_type: der(r, s + ORDER, hash_type),
     lambda r, s, hash_type: der(r, 0, hash_type),
     lambda r, s, hash_type: der(0, s, hash_type),
+    # So short that the damage, which R chooses, mostly hits a tag or a length
+    lambda r, s, hash_type: Tape(r.to_bytes(32)).damage(der(r & 0xFFFF, s & 0xFFFF, hash_type)),
+    lambda r, s, hash_type: der(r, s, hash_type)[:3] + b"\x48" + der(r, s, hash_type)[4:],
 ]
 
 
@@ -68,7 +72,9 @@ class Blanks(Verifier):
     def new_schnorr(self, key):
         tape, blank = self._tape, len(self._blanks).to_bytes(2) + b"\xee" * 62
         self._blanks[blank] = _Blank(key, honest=not tape.one_in(16))
-        return blank + (tape.take(1 + tape.one_in(4)) if tape.one_in(16) else tape.pick(_SCHNORR_TYPES))
+        if tape.one_in(16):
+            return blank + tape.pick([b"\x00", b"\x04", b"\x80", b"\x01\x01", tape.take(1)])
+        return blank + tape.pick(_SCHNORR_TYPES)
 
     def __contains__(self, item):
         return item[:64] in self._blanks

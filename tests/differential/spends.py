@@ -58,7 +58,7 @@ _KINDS = [
 ]
 
 
-def spending(tape):
+def spending(tape, before_signing=lambda draft: None):
     count = tape.pick([1, 1, 2, 3])
     draft, blanks = (
         Draft(count, tape.pick([1, 2, 3, 0]), tape.pick(_VERSIONS), tape.pick(_LOCKTIMES)),
@@ -69,6 +69,7 @@ def spending(tape):
     programs = [tape.pick(_KINDS)(tape, blanks, draft, index) for index in range(count)]
     for index, program in enumerate(programs):
         draft.spend(program, index)
+    before_signing(draft)
 
     # Legacy first: such a script may hold its own signature, and a taproot signature covers that script.
     for index in sorted(range(count), key=lambda index: programs[index].wrapper not in (BARE, P2SH)):

@@ -1,10 +1,11 @@
 """Legacy and segwit v0 signatures. Each test says for itself what is signed."""
 
 import pickle
+from itertools import product
 
 import pytest
 
-from script import flags
+from script import curve, flags
 from script.curve import ORDER
 from script.errors import Code, ScriptError
 from script.hashes import hash160
@@ -152,3 +153,12 @@ def test_multisig(verdict, wrapper):
 
 def test_a_script_error_crosses_between_processes():
     assert pickle.loads(pickle.dumps(ScriptError(Code.SIG_DER))).code is Code.SIG_DER
+
+
+def test_the_key_cache_is_bounded_and_changes_no_answer(monkeypatch):
+    monkeypatch.setattr(curve, "KEY_CACHE_SIZE", 2)
+    verifier = curve.Verifier()
+    for signer, key in product(KEYS, KEYS * 2):
+        assert verifier.ecdsa(signer.ecdsa(ONE), key.public, ONE) == (signer is key)
+        assert verifier.schnorr(signer.schnorr(ONE), key.xonly, ONE) == (signer is key)
+    assert len(verifier._keys) <= 2
