@@ -1,5 +1,7 @@
 """Blocks from Bitcoin Core's functional tests, with the answer that Core gave to each."""
 
+from itertools import groupby, islice
+
 import pytest
 
 from script.block import block_hash
@@ -7,9 +9,11 @@ from script.hashes import from_hex, to_hex
 from tests.support.cli import t4node_json
 from tests.support.data import STREAMS, data_blocks, data_json, data_path
 from validator.chain.chain import Chain
+from validator.chain.importing import import_blocks
 from validator.chain.stats import utxo_stats
 from validator.chain.submit import submit_block
 from validator.consensus.networks import REGTEST
+from validator.synthetic.mining import write_blocks
 
 
 @pytest.mark.parametrize("name", STREAMS)
@@ -49,3 +53,24 @@ def test_importing_in_one_go_ends_in_cores_state(name, tmp_path):
         given = answers[rejection["block_hash"]]
         # Core names no reason for a block that it stored first and judged during a later call.
         assert rejection["reason"] in given or "inconclusive" in given, (rejection, given)
+
+
+def test_the_csv_stream_in_one_go_between_its_invalidations(tmp_path):
+    stream, blocks = data_json("streams/csv.json"), iter(data_blocks("streams/csv.blk.xz"))
+    network = REGTEST.with_activations(stream["testactivationheight"])
+    with Chain(tmp_path / "node", network, workers=2) as chain:
+        for invalidating, group in groupby(stream["steps"], lambda step: "invalidate" in step):
+            steps = list(group)
+            if invalidating:
+                for step in steps:
+                    chain.invalidate(chain.tree.get(from_hex(step["invalidate"])))
+                chain.settle()
+            else:
+                file = write_blocks(tmp_path / "part.blk", islice(blocks, len(steps)))
+                reasons = {to_hex(r.block_hash): r.reason for r in import_blocks(chain, [file]).rejections}
+                # A sibling with equal work may never come to be judged.
+                assert reasons.items() <= {(step["hash"], step["result"]) for step in steps}
+            assert to_hex(chain.tip.hash) == steps[-1]["tip"]
+        chain.commit()
+        stats = utxo_stats(chain.store.coins.snapshot(), muhash=True)
+        assert {key: getattr(stats, key) for key in stream["final"]} == stream["final"]

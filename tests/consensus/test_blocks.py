@@ -20,7 +20,7 @@ from tests.support.forge import (
 )
 from validator.chain.chain import Chain
 from validator.chain.submit import submit_block
-from validator.consensus.blocks import parse_block
+from validator.consensus.blocks import check_block, parse_block
 from validator.consensus.networks import REGTEST
 from validator.consensus.rejection import Kind, Rejection
 
@@ -46,6 +46,10 @@ def test_parse_block():
         with pytest.raises(Rejection, match="block-decode-failed") as caught:
             parse_block(raw[:size])
         assert caught.value.kind is Kind.BAD_COPY
+
+
+def test_a_block_template_may_be_checked_without_its_proof_of_work():
+    assert check_block(parse_block(mine(BASE, solved=False).raw), REGTEST, proof_of_work=False) == [0]
 
 
 def test_matches_merkle_root(verdict):
