@@ -60,7 +60,7 @@ class SignatureHasher:
         self._taproot: tuple[bytes, bytes] | None = None
 
     def _hash_lists(self) -> tuple[bytes, bytes, bytes]:
-        """All outpoints, all sequence numbers and all outputs. BIP341 signs these, and BIP143 their hashes."""
+        """The outpoints, sequence numbers and outputs. BIP341 signs these, and BIP143 their hashes."""
         tx = self.tx
         self._lists = (
             sha256(b"".join(tx.outpoints)),
