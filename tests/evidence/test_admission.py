@@ -17,6 +17,7 @@ from validator.evidence.admission import Refused, claim_of
 from validator.evidence.archive import Archive
 from validator.evidence.documents import SCHEMAS
 from validator.evidence.lanes import official_lanes
+from validator.evidence.page import _spans
 from validator.evidence.report import CAPABILITIES, build_report, with_status
 from validator.evidence.ticks import summarize
 
@@ -54,7 +55,7 @@ def changed(artifact, changes):
 
 def test_all_six_lanes_pass_and_the_tip_lanes_say_what_they_did(out):
     lanes = [json.loads(path.read_text()) for path in out.glob("*standin*")]
-    assert [claim_of(lane).evidence_class for lane in lanes] == ["project_canonical"] * 6
+    assert [claim_of(lane).class_if_selected for lane in lanes] == ["project_canonical"] * 6
     resumed, once, held = (load(out, name) for name in ("to_tip", "tip_once", "maintenance"))
     assert (resumed["fresh_state"], resumed["source_state_height"], resumed["blocks_fetched"]) == (
         False,
@@ -240,3 +241,10 @@ def test_each_capability_names_tests_that_exist():
 @pytest.mark.parametrize("path", sorted(SCHEMAS.iterdir()), ids=lambda path: path.stem)
 def test_the_published_schemas_are_json_schemas(path):
     Draft202012Validator.check_schema(json.loads(path.read_text()))
+
+
+def test_the_throughput_chart_spreads_a_burst_over_the_wait_before_it():
+    points = [(0, 0), (10, 2000), (20, 2000), (30, 9990), (40, 10_000)]
+    course = [{"height": height, "ms": ms, "inputs": 100 * height} for height, ms in points]
+    assert _spans(course) == [(0, 20, 1000), (20, 40, 250)]
+    assert _spans([]) == _spans(course[:1]) == []

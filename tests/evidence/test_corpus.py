@@ -64,7 +64,7 @@ def test_the_public_file_gives_42_of_45_which_is_no_pass():
         121035,
         126975,
     ]
-    assert claim_of(result).evidence_class == "diagnostic_supplement"
+    assert claim_of(result).class_if_selected == "diagnostic_supplement"
 
 
 def test_a_spoiled_fixture_fails_and_another_transaction_is_refused(tmp_path):

@@ -1,6 +1,8 @@
 import hashlib
 import json
+import signal
 import struct
+import subprocess
 import time
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pytest
 from benchmarks.bitcoind import running_bitcoind
 from script.hashes import to_hex
 from tests.support.bitcoind import needs_bitcoind
-from tests.support.cli import t4node, t4node_json
+from tests.support.cli import command_line, t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_blocks, data_path
 from tests.support.running import free_port
 from validator.chain.chain import Chain
@@ -17,6 +19,7 @@ from validator.chain.importing import import_blocks
 from validator.chain.status import StatusPublisher
 from validator.consensus.networks import NETWORKS, REGTEST
 from validator.evidence import runner, telemetry
+from validator.evidence.admission import Refused, claim_of
 from validator.evidence.census import take_census
 from validator.evidence.documents import BadDocument
 from validator.evidence.lanes import read_lanes
@@ -109,6 +112,27 @@ def test_a_wrong_figure_fails_the_lane(standin, tmp_path, figure, value, field):
     blocks = write_blocks(tmp_path / "chain.blk", standin.blocks[:10])
     [failure] = run("mine", lanes, "--blocks", blocks, "--workers", 0, status=1)[1]["failures"]
     assert failure.startswith(field) and failure.endswith(f"not {value}")
+
+
+def test_a_lane_fed_from_files_is_only_a_supplement(standin, lanes, tmp_path):
+    _, artifact = run("standin_baseline", lanes, "--blocks", write_blocks(tmp_path / "a.blk", standin.blocks))
+    assert artifact["benchmark_lane"] == "standin_baseline_files"
+    assert claim_of(artifact).class_if_selected == "diagnostic_supplement"
+
+
+def test_an_interrupted_lane_writes_a_failed_artifact(standin, lanes, tmp_path):
+    with serve_blocks(REGTEST, standin.blocks) as server:
+        where = ("--lanes", lanes, "--connect", server.address, "--out", tmp_path / "out")
+        line = command_line("lane", "standin_maintenance", *where)
+        with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+            next(line for line in process.stderr if "first_block_connected" in line)
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=120)
+    [path] = (tmp_path / "out").iterdir()
+    artifact = json.loads(path.read_text())
+    assert (process.returncode, artifact["failures"][0]) == (130, "the run was interrupted")
+    with pytest.raises(Refused, match="the run failed: the run was interrupted"):
+        claim_of(artifact)
 
 
 def test_existing_state_is_refused_and_kept(standin, lanes, tmp_path):

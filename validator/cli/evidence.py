@@ -167,7 +167,7 @@ def _conclude(claims: dict[str, "Claim"], refused: dict[str, list[str]], verb: s
         passed: dict[str, Any] = {path: claim._asdict() for path, claim in claims.items()}
         show({verb: passed, "refused": refused}, as_json)
     else:
-        lines = [(verb, path, [f"{c.text} ({c.evidence_class})"]) for path, c in claims.items()]
+        lines = [(verb, path, [claim.text]) for path, claim in claims.items()]
         for word, path, details in lines + [("refused", path, why) for path, why in refused.items()]:
             click.echo("\n  ".join(map(printable, [f"{word}: {path}", *details])))
     sys.exit(INVALID if refused else DONE)

@@ -23,7 +23,7 @@ class Refused(Exception):
 class Claim(NamedTuple):
     kind: str  # the name of its schema file
     gate_id: str
-    evidence_class: str  # if it is selected
+    class_if_selected: str
     text: str
     capabilities: tuple[str, ...] = ()
 

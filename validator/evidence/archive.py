@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 
     @property
     def evidence_class(self) -> str:
-        return self.claim.evidence_class if self.claim else HISTORICAL
+        return self.claim.class_if_selected if self.claim else HISTORICAL
 
 
 def examine(data: bytes) -> tuple[Document, Claim]:

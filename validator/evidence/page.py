@@ -108,12 +108,11 @@ def _throughput(course: list[Document]) -> str:
 
 def _spans(course: list[Document]) -> list[tuple[float, float, float]]:
     """Verdicts come in bursts, so points that are close in time are joined, lest a burst look like speed."""
-    kept = course[:1]
-    for point in course[1:]:
-        if point["ms"] - kept[-1]["ms"] > min(course[-1]["ms"] / 8, 500):
-            kept.append(point)
-    if len(kept) > 1:
-        kept[-1] = course[-1]
+    kept = course[-1:]
+    for point in reversed(course):  # backwards, so that a burst goes with the wait before it
+        if kept[0]["ms"] - point["ms"] > min(course[-1]["ms"] / 8, 500):
+            kept.insert(0, point)
+    kept[:1] = course[:1]
     return [
         (a["height"], b["height"], 1000 * max(b["inputs"] - a["inputs"], 0) / (b["ms"] - a["ms"]))
         for a, b in pairwise(kept)
