@@ -161,7 +161,7 @@ def _checks(artifact: Document) -> Judged:
         *differences(artifact, {"result": "passed"}),
     )
     shown = tuple({row["capability"]: None for row in rows if "capability" in row})
-    text = f"{len(rows)} checks pass under `{artifact['command']}`"
+    text = f"{len(rows)} of {len(rows)} checks passed under `{artifact['command']}`"
     evidence_class = DIAGNOSTIC if artifact["diagnostic_only"] else OBSERVATION
     return f"checks_{artifact['subject']}", evidence_class, text, shown
 
