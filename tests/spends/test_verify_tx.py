@@ -97,6 +97,7 @@ def with_prevout(**fields):
         (GOOD | {"prevouts": 5}, "not a list"),
         (GOOD | {"prevouts": ["51"]}, "prevouts[0] is not an object"),
         (with_prevout(amount=1.0), "give whole satoshis"),
+        (with_prevout(amount="1,000"), "give whole satoshis"),
         (with_prevout(amount=True), "give whole satoshis"),
         (with_prevout(amount=-1), "give whole satoshis"),
         (with_prevout(amount=2**63), "give whole satoshis"),
@@ -113,6 +114,10 @@ def test_a_bad_line_is_reported_by_number_and_the_rest_still_run(run, line, prob
         (4, False),
     ]
     assert result.stderr.startswith("line 3: ") and problem in result.stderr
+
+
+def test_an_amount_may_be_quoted(run):
+    assert run("verify-tx", "-", lines=[with_prevout(amount="1000")]).stderr == "1 valid\n"
 
 
 def test_a_line_over_the_limit_is_skipped_whole(run, monkeypatch):

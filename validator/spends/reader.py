@@ -121,6 +121,8 @@ def _prevout(item: object, name: str) -> TxOut:
     if not isinstance(item, dict):
         raise _Malformed(f"{name} is not an object with amount and script_pubkey")
     amount = item.get("amount")
+    if isinstance(amount, str) and amount.isdecimal() and len(amount) <= len(str(MAX_MONEY)):
+        amount = int(amount)  # as programs write 64-bit numbers for JavaScript's sake
     # Even 1.0 is refused: it is more likely a coin than a satoshi.
     if type(amount) is not int or not 0 <= amount <= MAX_MONEY:
         found = "missing" if amount is None else reprlib.repr(amount)

@@ -9,7 +9,7 @@ from script import flags as script_flags
 from script import transaction
 from script.curve import Verifier
 from script.encoding import DecodeError
-from script.errors import Code, ScriptError
+from script.errors import ScriptError
 from script.hashes import to_hex
 from script.machine import Machine
 from script.sighash import SignatureHasher
@@ -77,17 +77,7 @@ class ScriptPubkey:
         input_index: int,
         flags: int,
     ) -> bool:
-        return self.script_error(amount, tx_to, precomputed_txdata, input_index, flags) is None
-
-    def script_error(
-        self,
-        amount: int,
-        tx_to: "Transaction",
-        precomputed_txdata: "PrecomputedTransactionData | None",
-        input_index: int,
-        flags: int,
-    ) -> Code | None:
-        """Why `verify` is false, which the kernel does not tell. Where it would abort, this is ValueError."""
+        """Where the kernel would abort the process, this raises ValueError."""
         flags, data = int(flags), precomputed_txdata or PrecomputedTransactionData(tx_to, None)
         if flags & ~script_flags.CONSENSUS:
             raise ValueError(f"unknown flags in {flags:#x}")
@@ -100,9 +90,9 @@ class ScriptPubkey:
         hasher = data.hasher_for(tx_to, input_index, amount, self.script)
         try:
             verify_input(Machine(flags, data.verifier), hasher, input_index)
-        except ScriptError as error:
-            return error.code
-        return None
+        except ScriptError:
+            return False
+        return True
 
 
 class TransactionOutput(NamedTuple):
