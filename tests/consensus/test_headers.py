@@ -182,6 +182,15 @@ def test_is_after_median_time(verdict):
         assert verdict(mine(parent, time=parent.median_time() + 1)) is None
 
 
+def test_the_median_is_of_exactly_eleven(verdict):
+    """A far-off time lifts the median by one place for as long as it is among them."""
+    parent = mine(BASE, time=BASE.header.time + 10**6)
+    for count in range(1, 13):
+        parent = mine(parent, time=BASE.header.time + count)
+        assert verdict(mine(parent, time=parent.median_time())) == "time-too-old"
+        assert verdict(mine(parent, time=parent.median_time() + 1)) is None
+
+
 def test_the_median_of_an_even_number_is_the_later_one():
     parent = mine(genesis_of(EASY))
     assert answer(after(parent, 0, HARD)) == "time-too-old"

@@ -28,6 +28,7 @@ from validator.chain.chain import Chain
 from validator.chain.submit import submit_block
 from validator.consensus.networks import REGTEST, TESTNET3, TESTNET4
 from validator.consensus.rejection import Rejection
+from validator.consensus.sigops import spending_cost
 from validator.consensus.spending import (
     overwrites_no_coin,
     pays_a_fee,
@@ -175,6 +176,19 @@ def test_has_few_sigops(verdict):
             padding = paid_and_spent(pay_to_witness_script_hash(filler), MATURE[1], witness=[filler])
             block = mine(BASE, *transactions, *padding, outputs=[TxOut(0, b"\xac" * legacy)])
             assert verdict(block) == expected, (cost, total)
+
+
+def test_only_true_redeem_and_witness_scripts_cost_sigops():
+    def cost(spent, script_sig=b"", witness=(), under=flags.CONSENSUS):
+        return spending_cost(spend(MATURE[0], script_sig=script_sig, witness=witness), [spent], under)
+
+    checksig = b"\xac"
+    p2sh, p2wsh = pay_to_script_hash(checksig), pay_to_witness_script_hash(checksig)
+    assert (cost(p2sh, push(checksig)), cost(p2wsh, witness=[checksig])) == (4, 1)
+    assert cost(p2sh) == cost(p2sh, b"\x61" + push(checksig)) == cost(p2wsh) == 0
+    assert cost(p2sh[:-1] + b"\x88", push(checksig)) == cost(bytes(22)) == 0
+    assert cost(b"\x00" + push(bytes(33)), witness=[checksig]) == 0
+    assert cost(p2sh, push(checksig), under=0) == cost(p2wsh, witness=[checksig], under=flags.P2SH) == 0
 
 
 def test_has_valid_scripts(verdict):

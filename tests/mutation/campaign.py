@@ -73,6 +73,7 @@ def enter_copy(copy):
             shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", copy)
     os.chdir(copy)
+    sys.dont_write_bytecode = False  # or each fork would compile everything again
     sys.path[:] = [str(copy), *(path for path in sys.path if Path(path) != ROOT)]
     for name in [name for name in sys.modules if name.partition(".")[0] in COPIED]:
         del sys.modules[name]

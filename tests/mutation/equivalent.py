@@ -1,12 +1,34 @@
 """Mutants that no test can kill, each with the reason."""
 
 SHORTCUT = "the slow path gives the same result"
+OUT_OF_RANGE = "libsecp256k1 refuses that value too"
 
 _BY_FUNCTION = {
     "script/batch.py BatchVerifier._sum_is_zero": {
         "shifted to s > ORDER": "s would count as zero, and no one can make a valid signature with that s",
     },
+    "script/curve.py Verifier._lax_ecdsa": {
+        "shifted to 0 <= r < ORDER": OUT_OF_RANGE,
+        "shifted to 0 < r <= ORDER": OUT_OF_RANGE,
+        "shifted to 0 <= s < ORDER": OUT_OF_RANGE,
+        "shifted to 0 < s <= ORDER": OUT_OF_RANGE,
+    },
+    "script/curve.py _remember": {"shifted to len(cache) > KEY_CACHE_SIZE": "a cache holds one more key"},
+    "script/der.py is_strict_der": {"shifted to s >= size": "the lengths then cannot add up"},
+    "script/der.py parse_lax_der": {"shifted to len(der) <= 2": "two bytes leave no room for R"},
+    "script/sighash.py _BlankInputs.hash_before": {"shifted to end <= self._hashed": SHORTCUT},
+    "script/taproot.py branch_hash": {"shifted to a <= b": "equal halves have one order"},
+    "script/transaction.py read_transaction": {
+        "shifted to size >= 252": SHORTCUT,
+        "shifted to count >= 252": SHORTCUT,
+        "shifted to size >= 252 (2)": SHORTCUT,
+    },
+    "validator/consensus/blocks.py has_final_transactions": {"takes tx.locktime as True": SHORTCUT},
+    "validator/consensus/headers.py Link.__init__": {"ignores parent": "genesis starts a period anyway"},
+    "validator/consensus/sigops.py legacy_cost": {"takes any(tx.script_sigs) as True": SHORTCUT},
+    "validator/consensus/sigops.py spending_cost": {"ignores len(script) == 23": SHORTCUT},
     "validator/chain/ledger.py Ledger.apply": {
+        "takes not all(coins) as False": "the block is applied, then unwound when its worker rejects it",
         "takes not all(coins) or self._network.bip34 > 1 as True": SHORTCUT,
         "shifted to self._network.bip34 >= 1": SHORTCUT,
         "takes clashes as True": SHORTCUT,
