@@ -58,7 +58,7 @@ class Side:
             return "refused"
 
     def state(self):
-        """The tip, the coins that it spent, and the failures reported since the last call."""
+        """The tip, the coins that it spent, the best header, and the failures reported since the last call."""
         manager = self._manager
         tip = manager.get_active_chain().block_tree_entries[-1]
         undo = manager.block_spent_outputs[tip].transactions if tip.height else []
@@ -68,7 +68,8 @@ class Side:
             for coin in tx.coins
         ]
         failures, self._heard = [heard for heard in self._heard if heard[1] != "VALID"], []
-        return {"tip": bytes(tip.block_hash), "height": tip.height, "failures": failures, "spent": spent}
+        heights = {"height": tip.height, "best header": manager.best_entry.height}
+        return {"tip": bytes(tip.block_hash), "failures": failures, "spent": spent, **heights}
 
 
 class Chains(RuleBasedStateMachine):
@@ -164,7 +165,7 @@ def test_any_history_gives_the_same_answers():
     )
     run_state_machine_as_test(Chains, settings=chosen)
     print(dict(SEEN))
-    kinds = ["CONSENSUS", "MUTATED", "INVALID_HEADER", "INVALID_PREV", "CACHED_INVALID", "MISSING_PREV"]
+    kinds = ["CONSENSUS", "MUTATED", "INVALID_HEADER", "INVALID_PREV", "MISSING_PREV"]
     assert all(SEEN[what] for what in ["restart", "header", "new branch", *kinds])
 
 

@@ -103,6 +103,7 @@ def test_legacy_digests_do_not_depend_on_the_order_they_are_asked_in():
         (lambda r, s: b"\x30\x81\xff\x02\x83\x00\x00" + der(r, s)[3:], "OK", "SIG_DER"),
         (lambda r, s: der(r, s)[:-2] + b"\x01", "EVAL_FALSE", "SIG_DER"),
         (lambda r, s: b"\x31" + der(r, s)[1:], "EVAL_FALSE", "SIG_DER"),
+        (lambda r, s: b"\x30\x03\x02\x01\x01\x01", "EVAL_FALSE", "SIG_DER"),  # no S
         (lambda r, s: b"\x01", "EVAL_FALSE", "SIG_DER"),
         (lambda r, s: der(r + ORDER, s), "EVAL_FALSE", "EVAL_FALSE"),
         (lambda r, s: der(r, s + ORDER), "EVAL_FALSE", "EVAL_FALSE"),

@@ -6,7 +6,7 @@ import pytest
 
 from script import flags, hashes
 from script.program import count_sigops
-from tests.support.scripts import BARE, NESTED_P2WSH, P2SH, P2WSH, WRAPPERS, Draft, Program, asm
+from tests.support.scripts import BARE, NESTED_P2WSH, P2SH, P2WSH, TAPSCRIPT, WRAPPERS, Draft, Program, asm
 
 DISABLED = ["CAT", "SUBSTR", "LEFT", "RIGHT", "INVERT", "AND", "OR", "XOR"]
 DISABLED += ["2MUL", "2DIV", "MUL", "DIV", "MOD", "LSHIFT", "RSHIFT"]
@@ -146,6 +146,7 @@ def test_a_witness_script_must_be_the_one_committed_to_and_leave_one_item(verdic
     [
         ("MINIMALDATA", Program(BARE, asm("0x4c01 0x07"))),
         ("MINIMALIF", Program(P2WSH, asm("2 IF 1 ENDIF"))),
+        ("DISCOURAGE_UPGRADABLE_PUBKEYTYPE", Program(TAPSCRIPT, asm("1 1 CHECKSIG"))),
         ("CLEANSTACK", Program(BARE, asm("1 1"))),
         ("DISCOURAGE_UPGRADABLE_NOPS", Program(BARE, asm("1 NOP10"))),
         ("CONST_SCRIPTCODE", Program(BARE, asm("1 0 IF CODESEPARATOR ENDIF"))),
@@ -161,6 +162,13 @@ def test_policy_does_not_bind_blocks(verdict, flag, program):
 def test_sigop_counting_stops_at_a_truncated_push_and_keeps_its_total():
     script = asm("CHECKSIG 3 CHECKMULTISIG 0 CHECKMULTISIGVERIFY 0x01ac 0x05 CHECKSIG")
     assert (count_sigops(script), count_sigops(script, accurate=True)) == (41, 24)
+
+
+def test_sigops_count_alike_with_and_without_a_push():
+    for opcode in range(256):
+        script = bytes([opcode, 0xAC, 0xAD, 0xAD, 0xAE, 0xAF, 0xAF, 0xAB, 0xB0])
+        assert count_sigops(script) == count_sigops(b"\x01\xac" + script)
+    assert count_sigops(script) == 63
 
 
 def test_ripemd160_does_without_openssl(monkeypatch):
