@@ -1,5 +1,7 @@
 """What can be read off a script without running it."""
 
+import re
+
 from script import opcodes as op
 from script.numbers import encode_number
 from script.opcodes import OP_1, OP_16, OP_CHECKMULTISIGVERIFY, OP_CHECKSIG, OP_PUSHDATA1, OP_PUSHDATA4
@@ -9,6 +11,8 @@ MAX_MULTISIG_KEYS = 20
 
 # For each push opcode, where its data starts: after the opcode and the length bytes, if any.
 DATA_OFFSET = [1] * OP_PUSHDATA1 + [2, 3, 5]
+_find_data_push = re.compile(rb"[\x01-\x4e]").search
+_SIGOPS = range(OP_CHECKSIG, OP_CHECKMULTISIGVERIFY + 1)
 
 
 def split(script: bytes) -> tuple[list[bytes], bytes]:
@@ -75,6 +79,9 @@ def count_sigops(script: bytes, accurate: bool = False) -> int:
     """Signature operations up to any truncated push. Unless `accurate`, a multisig counts as its maximum."""
     if is_witness_program(script):  # most outputs, and nothing but pushes
         return 0
+    if not accurate and not _find_data_push(script):  # every byte is an opcode, so they need no walk
+        single, single_verify, multi, multi_verify = map(script.count, _SIGOPS)
+        return single + single_verify + MAX_MULTISIG_KEYS * (multi + multi_verify)
     count, previous = 0, 0
     for instruction in split(script)[0]:
         opcode = instruction[0]
