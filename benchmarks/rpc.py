@@ -23,7 +23,7 @@ from validator.chain.status import read_status
 from validator.node.rpc.client import RpcClient
 
 SHAPE = "like-85634"  # its last block has 6,414 transactions, and no script appears twice
-SECONDS_A_CALL = 2.0
+SECONDS_A_CALL = 1.0
 
 
 @contextmanager
@@ -52,10 +52,10 @@ def seconds(client: RpcClient, body: bytes) -> float:
     return perf_counter() - started
 
 
-def best_seconds(clients: list[RpcClient], body: bytes) -> list[float]:
+def best_seconds(clients: list[RpcClient], body: bytes, before: bytes) -> list[float]:
     turns: list[list[float]] = []
     while len(turns) < 5 or sum(map(sum, turns)) < SECONDS_A_CALL:
-        turns.append([seconds(client, body) for client in clients])
+        turns.append([(seconds(client, before), seconds(client, body))[1] for client in clients])
     return [min(times) for times in zip(*turns, strict=True)]
 
 
@@ -106,8 +106,11 @@ def main(folder: Path) -> None:
             sys.exit("a block was not accepted")
         show("`submitblock`, small", *map(median, zip(*submitted[:100], strict=True)))
         show("`submitblock`, large", *submitted[-1])
+        forget = request("getblock", to_hex(Block.parse(blocks[1]).hash), 0)  # we keep the last block parsed
         for name, body in calls.items():
-            show(name, *best_seconds(clients, body))
+            show(name, *best_seconds(clients, body, forget))
+        again = calls["`getrawtransaction` 2, large"]
+        show("`getrawtransaction` 2, same block again", *best_seconds(clients, again, again))
         slow = calls["`getblock` 3, large"]
         show("`getblockcount` during `getblock` 3", *map(seconds_beside, clients, others, [slow] * 2))
 

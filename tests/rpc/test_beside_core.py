@@ -1,7 +1,9 @@
 """Each chain call gives what bitcoind gives on the same chain, field by field and digit by digit."""
 
+import json
 import random
 import time
+from pathlib import Path
 
 import pytest
 
@@ -151,7 +153,9 @@ def compare_on_a_side_chain(pair, transactions):
     submit(pair, raws(extend(BASE.line()[0], 1))[1:])
     block = mine(BASE.line()[0], *transactions)
     assert submit(pair, [block.raw]) == ["inconclusive"]
-    assert len(pair.same("getblock", to_hex(block.hash), 2)["tx"]) == 1 + len(transactions)
+    described = pair.same("getblock", to_hex(block.hash), 2)
+    assert len(described["tx"]) == 1 + len(transactions)
+    return described
 
 
 def test_odd_scripts_are_described_alike(pair):
@@ -162,9 +166,15 @@ def test_odd_scripts_are_described_alike(pair):
         inputs = [
             TxIn(outpoint(bytes(32), n), s) for n, s in enumerate(scripts[start : start + 500] + unlocking)
         ]
-        outputs = [TxOut(n**5, script) for n, script in enumerate(scripts[start : start + 500])]
-        outputs = [TxOut(amount // 100, script) for amount, script in outputs]
+        outputs = [TxOut(n**5 // 100, script) for n, script in enumerate(scripts[start : start + 500])]
         compare_on_a_side_chain(pair, [Transaction.build(inputs, outputs, version=2**32 - 1)])
+
+
+def test_the_recorded_scripts_are_cores(pair):
+    recorded = json.loads(Path(__file__).with_name("scripts.json").read_text())
+    outputs = [TxOut(0, bytes.fromhex(facts["hex"])) for facts in recorded]
+    block = compare_on_a_side_chain(pair, [Transaction.build([TxIn(bytes(36))], outputs)])
+    assert [output["scriptPubKey"] for output in block["tx"][1]["vout"]] == recorded
 
 
 def test_real_transactions_are_described_alike(pair):

@@ -1,9 +1,11 @@
 """Peers, slow calls and stopping."""
 
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
+from http.client import HTTPConnection
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -19,7 +21,8 @@ from validator.consensus.networks import REGTEST
 from validator.node.activity import Activity
 from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings, open_node
-from validator.node.rpc import queries
+from validator.node.rpc import blocks, queries
+from validator.node.rpc.cookie import authorization
 from validator.node.rpc.methods import Context
 from validator.node.rpc.protocol import answer
 
@@ -103,7 +106,8 @@ async def in_process(folder, tip):
 )
 async def test_a_slow_call_holds_up_neither_peers_nor_other_calls(tmp_path, monkeypatch, method, slow_part):
     tip = churn(BASE, 1, 5000)
-    later, real = extend(tip, 5), getattr(queries, slow_part)
+    module = blocks if method == "getblock" else queries
+    later, real = extend(tip, 5), getattr(module, slow_part)
     entered, released, replies = threading.Event(), threading.Event(), []
 
     def held(*arguments):
@@ -114,7 +118,7 @@ async def test_a_slow_call_holds_up_neither_peers_nor_other_calls(tmp_path, monk
     async def slow_call():
         replies.append(await call(method, *[to_hex(tip.hash), 3] * (method == "getblock")))
 
-    monkeypatch.setattr(queries, slow_part, held)
+    monkeypatch.setattr(module, slow_part, held)
     with serve_blocks(REGTEST, raws(later)) as server:
         async with in_process(tmp_path, tip) as call, trio.open_nursery() as nursery:
             nursery.start_soon(slow_call)
@@ -163,3 +167,17 @@ async def test_a_change_is_answered_while_peers_keep_the_chain_busy(tmp_path, mo
             assert (await call("getblockcount"))["result"] == 108
             await call("reconsiderblock", to_hex(child.hash))
             assert (await call("getblockcount"))["result"] == 110
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="only Linux can time such a caller out")
+def test_a_caller_that_reads_nothing_cannot_keep_the_node_from_stopping(tmp_path):
+    tip = churn(BASE, 1, 1, padding=900_000)
+    body = json.dumps([{"method": "getblock", "params": [to_hex(tip.hash), 0]}] * 20)
+    with running(tmp_path / "node", "--workers", 0) as node, closing(node.client()) as client:
+        client.call_each("submitblock", [(raw.hex(),) for raw in raws(tip)])
+        with closing(HTTPConnection(*node.address)) as connection:
+            connection.request("POST", "/", body, {"Authorization": authorization(node.folder)})
+            response = connection.getresponse()
+            node.process.terminate()
+            assert node.process.wait(120) == 0
+            response.close()

@@ -14,6 +14,7 @@ from validator.chain.tree import Entry
 from validator.node.activity import Activity
 from validator.node.node import Node
 from validator.node.rpc.errors import Code, RpcError
+from validator.node.rpc.stored import StoredBlock
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 
@@ -42,6 +43,7 @@ class Context:
     # interpreter, and add up their memory.
     describing: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(1))
     hashing: trio.CapacityLimiter = field(default_factory=lambda: trio.CapacityLimiter(1))
+    last_block: StoredBlock | None = None
 
     @property
     def chain(self) -> Chain:

@@ -10,7 +10,7 @@ import orjson
 import trio
 
 from storage.errors import StorageError
-from validator.node.rpc import changes, control, queries  # noqa: F401  (they fill METHODS)
+from validator.node.rpc import blocks, changes, control, queries  # noqa: F401  (they fill METHODS)
 from validator.node.rpc.errors import Code, RpcError
 from validator.node.rpc.methods import METHODS, Context
 

@@ -1,21 +1,17 @@
-"""The calls that read the chain."""
+"""The calls that read the header tree and the coins."""
 
 import os
 import time
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from math import inf
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import orjson
 import trio
 
-from script.block import Block, Header
 from script.coin import Coin
 from script.hashes import to_hex
-from script.transaction import Transaction, outpoint
-from storage.errors import Damaged
+from script.transaction import outpoint
 from validator.chain.chain import Chain
 from validator.chain.events import Committed, Event
 from validator.chain.stats import utxo_stats
@@ -24,16 +20,13 @@ from validator.node.rpc.describe import (
     Describer,
     Facts,
     amount,
-    describe_body,
     describe_difficulty,
     describe_header,
     real,
 )
 from validator.node.rpc.errors import Code, RpcError
-from validator.node.rpc.methods import UINT32, Context, integer, method, parse_hash, verbosity_level
-from validator.spends.lookup import coins_by_transaction
+from validator.node.rpc.methods import UINT32, Context, integer, method, parse_hash
 
-SMALL_BLOCK = 20_000  # bytes; describing a block up to this size holds the loop for a millisecond or two
 # The hashes that each hash_type gives. "both" is ours: two calls might see different tips.
 HASH_TYPES = {
     "hash_serialized_3": ["hash_serialized_3"],
@@ -123,99 +116,6 @@ async def getblockheader(context: Context, blockhash: str, verbose: bool = True)
     """Any known header: as an object, or in hex if `verbose` is false."""
     entry = context.entry(blockhash, "hash")
     return describe_header(context.chain, entry) if verbose else entry.header.hex()
-
-
-@method()
-async def getblock(context: Context, blockhash: str, verbosity: object = 1) -> object:
-    """A stored block. Verbosity 0 gives hex, 1 (the default) an object with txids, 2 the transactions in full
-    with their fees, and 3 also the outputs that they spend."""
-    parse_hash(blockhash, "blockhash")
-    level, chain = verbosity_level(verbosity), context.chain
-    entry = context.entry(blockhash)
-    raw = _read_block(chain, entry, "Block not available (not fully downloaded)")
-    if level <= 0:
-        return raw.hex()
-    header = describe_header(chain, entry)
-
-    def describe() -> Facts:
-        block, describer = Block.parse(raw), Describer(chain.network)
-        if level == 1:
-            return header | describe_body(block) | {"tx": [to_hex(tx.txid) for tx in block.transactions]}
-        # Encoded one by one, since the objects of a whole block take many times the memory of their text
-        encoded = b",".join(
-            orjson.dumps(describer.transaction(tx, data, coins, with_prevouts=level > 2))
-            for (tx, data), coins in zip(_with_bytes(block, raw), _spent(chain, entry, block), strict=True)
-        )
-        return header | describe_body(block) | {"tx": orjson.Fragment(b"[%b]" % encoded)}
-
-    return await _work_on(raw, describe, context)
-
-
-@method()
-async def getrawtransaction(
-    context: Context, txid: str, verbosity: object = 0, blockhash: str | None = None
-) -> object:
-    """A transaction of the given block; there is no mempool or index to find one without it. Verbosity 0 (the
-    default) gives hex, 1 an object, and 2 also its fee and the outputs that it spends."""
-    wanted, chain = parse_hash(txid, "parameter 1"), context.chain
-    if wanted == Header.parse(chain.network.genesis).merkle_root:
-        message = (
-            "The genesis block coinbase is not considered an ordinary transaction and cannot be retrieved"
-        )
-        raise RpcError(Code.NOT_FOUND, message)
-    level = verbosity_level(verbosity)
-    if blockhash is None:
-        raise RpcError(Code.NOT_FOUND, "No such mempool transaction. Provide a block hash to look in")
-    entry = context.entry(blockhash, "parameter 3", "Block hash not found")
-    raw, active = _read_block(chain, entry, "Block not available"), chain.is_active(entry)
-    place = {"blockhash": to_hex(entry.hash), "confirmations": 0}
-    if active:
-        depth = chain.tip.height - entry.height + 1
-        place |= {"confirmations": depth, "time": entry.time, "blocktime": entry.time}
-
-    def describe() -> Facts | str:
-        block = Block.parse(raw)
-        for index, (tx, data) in enumerate(_with_bytes(block, raw)):
-            if tx.txid == wanted:
-                if level <= 0:
-                    return data.hex()
-                coins = _spent(chain, entry, block)[index] if level > 1 else []
-                facts = Describer(chain.network).transaction(tx, data, coins, with_prevouts=True)
-                return {"in_active_chain": active} | facts | place
-        message = (
-            "No such transaction found in the provided block. Use gettransaction for wallet transactions."
-        )
-        raise RpcError(Code.NOT_FOUND, message)
-
-    return await _work_on(raw, describe, context)
-
-
-def _read_block(chain: Chain, entry: Entry, if_absent: str) -> bytes:
-    if not entry.stored:
-        raise RpcError(Code.MISC, if_absent)
-    try:
-        return chain.read_block(entry)
-    except Damaged as error:
-        raise RpcError(Code.MISC, f"Block not found on disk: {error}") from None
-
-
-async def _work_on(raw: bytes, describe: Callable[[], Any], context: Context) -> Any:
-    if len(raw) <= SMALL_BLOCK:
-        return describe()
-    return await trio.to_thread.run_sync(describe, limiter=context.describing)
-
-
-def _with_bytes(block: Block, raw: bytes) -> Iterator[tuple[Transaction, bytes]]:
-    end = block.size - sum(tx.size for tx in block.transactions)
-    for tx in block.transactions:
-        yield tx, raw[end : (end := end + tx.size)]
-
-
-def _spent(chain: Chain, entry: Entry, block: Block) -> list[list[Coin]]:
-    """The coins that each transaction spent; none for a block that has never been connected."""
-    if entry.undo is None or len(block.transactions) == 1:
-        return [[]] * len(block.transactions)
-    return [[], *coins_by_transaction(chain, entry, block)]
 
 
 @method()

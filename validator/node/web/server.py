@@ -24,8 +24,8 @@ from validator.node.web.app import App
 IDLE_SECONDS = 30  # Core's -rpcservertimeout
 PARTING_SECONDS = 1  # for calls in progress when the node stops
 # After each system call, the loop waits this long for a thread that is busy with a slow call. Python's
-# 5 ms would add up to a tenth of a second for every other call.
-SWITCH_SECONDS = 0.0002
+# 5 ms would add some 20 ms to every other call.
+SWITCH_SECONDS = 0.00005
 
 log = logging.getLogger(__name__)
 
