@@ -81,3 +81,11 @@ $(VENV)/.fuzz: $(VENV)/.dev
 
 fuzz: $(VENV)/.fuzz
 	$(BIN)/python -m tests.differential.fuzz --seconds $(FUZZ_SECONDS)
+
+.PHONY: bench full-size
+# Both need bitcoind on PATH or in BITCOIND. BTCLIB names an interpreter that has btclib-node.
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.speed $(addprefix --btclib ,$(BTCLIB)) $(ONLY)
+
+full-size: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.full_size $(ONLY)

@@ -20,6 +20,7 @@ WARMING_UP = -28
 ISOLATED = ("-noconf", "-dnsseed=0", "-fixedseeds=0", "-discover=0", "-natpmp=0", "-listenonion=0")
 # Regtest's self-checks would slow Core unfairly, and -assumevalid would let it skip scripts.
 FAIR = ("-checkblockindex=0", "-checkmempool=0", "-assumevalid=0")
+NO_BITCOIND = "no bitcoind: put it on PATH, or name it in BITCOIND"
 CHAIN_NAMES = {"testnet3": "test"}
 
 
@@ -48,7 +49,7 @@ def free_ports(count: int) -> list[int]:
 def command_line(datadir: Path, *extra: str, network: str = "regtest") -> list[str]:
     program = find_bitcoind()
     if program is None:
-        raise BitcoindError("no bitcoind: put it on PATH, or name it in BITCOIND")
+        raise BitcoindError(NO_BITCOIND)
     datadir.mkdir(parents=True, exist_ok=True)
     chain = f"-chain={CHAIN_NAMES.get(network, network)}"
     peers = [] if any(option.startswith("-connect=") for option in extra) else ["-connect=0"]

@@ -93,6 +93,7 @@ SHAPES = {
     "mix-fresh": _mix(0.0),
     "5k": Shape([_MATURING, _TO_5K]),
     **{f"like-{height}": _worst(height) for height in WORST_BLOCKS},
+    "empty": Shape([Era(blocks=150_000)]),
     "tenth": _whole(0.1),
     "full": _whole(1),
 }

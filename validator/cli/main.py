@@ -10,6 +10,8 @@ import click
 
 from validator.cli.output import ENVIRONMENT, INTERRUPTED, USAGE, Failure
 
+GC_THRESHOLDS = (100_000, 50, 100)  # the chain keeps millions of objects, and frees few cycles
+
 # Each is the `command` of a module here, loaded only when needed.
 COMMANDS = {
     "demo": "demo",
@@ -81,5 +83,5 @@ def cli() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000, 50, 100)  # the chain keeps millions of objects, and frees few cycles
+    gc.set_threshold(*GC_THRESHOLDS)
     cli(prog_name="t4node")

@@ -1,0 +1,25 @@
+"""Fetches and stores headers but no blocks: python -m benchmarks.headers HOST:PORT HEIGHT DATADIR"""
+
+import gc
+import sys
+from pathlib import Path
+
+import trio
+
+from p2p.address import Address
+from validator.chain.chain import Chain
+from validator.cli.main import GC_THRESHOLDS
+from validator.consensus.networks import REGTEST
+from validator.node.node import PeerSettings, open_node
+
+
+async def fetch_headers(peer: str, height: int, datadir: Path) -> None:
+    with Chain(datadir, REGTEST) as chain:
+        chain.height_limit = 0
+        async with open_node(chain, PeerSettings([Address.parse(peer, REGTEST.port)])) as node:
+            await node.until(lambda: chain.tree.best_header.height >= height)
+
+
+if __name__ == "__main__":
+    gc.set_threshold(*GC_THRESHOLDS)
+    trio.run(fetch_headers, sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))
