@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ _ADDED_COST = 440
 _SPENT_COST = 300
 _USUAL_COIN_SIZE = 47  # a taproot output; each byte beyond this is held three times
 
+_first_byte = itemgetter(0)
 _TIP_KEY = b"\x00"  # sorts before every outpoint
 _FIRST_OUTPOINT = bytes(36)
 _TIP = struct.Struct("<32sIQ")
@@ -82,10 +84,10 @@ class Coins:
         tip, added = CommittedTip(tip_hash, height, self.count), self._added
         with durable_batch(self._database) as batch:
             delete, put = batch.delete, batch.put
-            # LevelDB takes sorted keys more than twice as fast.
-            for point in sorted(self._spent):
+            # LevelDB takes keys twice as fast when neighbours come together, and a full sort costs more.
+            for point in sorted(self._spent, key=_first_byte):
                 delete(point)
-            for point in sorted(added):
+            for point in sorted(added, key=_first_byte):
                 put(point, added[point])
             put(_TIP_KEY, _TIP.pack(*tip))
         self.committed = tip
