@@ -33,7 +33,8 @@ def timestamp() -> str:
 
 
 def runtime_surface() -> str:
-    return "docker" if Path("/.dockerenv").exists() else "host"
+    """Our image says so itself. /.dockerenv is also found on hosts that were made from an image."""
+    return "docker" if os.environ.get("T4NODE_IN_IMAGE") else "host"
 
 
 class StatusPublisher:
