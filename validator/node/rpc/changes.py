@@ -1,6 +1,7 @@
 """The calls that change the chain. Each answers once the tip has moved to where the change puts it."""
 
 from binascii import unhexlify
+from collections.abc import Callable
 
 from script.block import Header, block_hash
 from script.encoding import DecodeError
@@ -57,19 +58,18 @@ async def submitheader(context: Context, hexdata: str) -> None:
 @method()
 async def invalidateblock(context: Context, blockhash: str) -> None:
     """Treats a block and its descendants as invalid, until `reconsiderblock`."""
-    entry = context.entry(blockhash)
-    async with context.changing:
-        context.chain.invalidate(entry)
-        context.node.engine.downloader.replan()
-        await _effect_on(entry, context.node)
+    await _change(context, context.chain.invalidate, context.entry(blockhash))
 
 
 @method()
 async def reconsiderblock(context: Context, blockhash: str) -> None:
     """Forgets that a block, its ancestors and its descendants were invalid, and judges them afresh."""
-    entry = context.entry(blockhash)
+    await _change(context, context.chain.reconsider, context.entry(blockhash))
+
+
+async def _change(context: Context, mark: Callable[[Entry], None], entry: Entry) -> None:
     async with context.changing:
-        context.chain.reconsider(entry)
+        mark(entry)
         context.node.engine.downloader.replan()
         await _effect_on(entry, context.node)
 
