@@ -111,12 +111,12 @@ class Ours:
                 raise click.ClickException(f"behind: {read_status(self._datadir, REGTEST.name)}")
             time.sleep(0.1)
 
-    def resident_mib(self) -> float:
-        """With its workers."""
+    def resident_mib(self) -> list[float]:
+        """The main process, then each worker."""
         main = self._process.pid
         family = [main, *Path(f"/proc/{main}/task/{main}/children").read_text().split()]
         rollups = [Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family]
-        return round(sum(int(text.partition("Rss:")[2].split()[0]) for text in rollups) / 1024, 1)
+        return [round(int(text.partition("Rss:")[2].split()[0]) / 1024, 1) for text in rollups]
 
     def utxo_stats(self) -> dict[str, Any]:
         return dict(json.loads(subprocess.check_output([*T4NODE, "utxo-stats", "--json", *self._where])))
@@ -139,7 +139,7 @@ def soak(folder: Path, seconds: float, pause: float, seed: int) -> dict[str, Any
     announced: dict[bytes, float] = {}
     validated: dict[bytes, float] = {}  # a node announces only what it has validated
     events: Counter[str] = Counter()
-    memory: list[float] = []
+    memory: list[list[float]] = []
     with ExitStack() as stack:
         cores = []
         for name, v2 in (("core-v1", 0), ("core-v2", 1)):
@@ -179,6 +179,8 @@ def soak(folder: Path, seconds: float, pause: float, seed: int) -> dict[str, Any
 
     ends = [expected, steady.utxo_stats(), restless.utxo_stats()]
     delays = sorted(1000 * (at - announced[tip]) for tip, at in validated.items() if tip in announced)
+    if chain.tip.hash not in validated:
+        raise click.ClickException("the node stopped announcing its tips to us")
     cuts = statistics.quantiles(delays, n=100, method="inclusive")
     return {
         "agrees_with_core": all(end[name] == expected[name] for end in ends for name in COMPARED),

@@ -54,6 +54,8 @@ class Connection:
                     await self._read()
         finally:
             self._peer.drop(Disconnect("we are stopping"))
+            self._peer.wake = lambda: None  # or the cycle would keep its send queue long after it has gone
+            self._transport.close()
             self._engine.disconnect(self._peer)
             self._on_activity()
             await trio.aclose_forcefully(self._stream)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from p2p import limits, messages
 from p2p.errors import Disconnect, Misbehaviour, Stall
+from p2p.messages import Service
 from p2p.peer import Allowance, Clock, Kind, Peer
 from p2p.view import ChainView, Entry, HeaderRefused, Refusal, locator
 from script.hashes import hash256
@@ -35,6 +36,11 @@ class _State:
     side_headers: Allowance = field(default_factory=lambda: Allowance(*limits.SIDE_HEADERS))
 
 
+def _only_listens(peer: Peer) -> bool:
+    """A wallet or a monitor that called us. It may never answer getheaders, and says nothing of the tip."""
+    return peer.kind is Kind.INBOUND and not peer.services & (Service.NETWORK | Service.NETWORK_LIMITED)
+
+
 class HeaderSync:
     def __init__(self, chain: ChainView, minimum_work: int, clock: Clock) -> None:
         self._chain = chain
@@ -44,6 +50,8 @@ class HeaderSync:
 
     def add(self, peer: Peer) -> None:
         self._states[peer] = _State()
+        if _only_listens(peer):
+            return
         # From the parent, so that a peer on our best header has something to show.
         best = self._chain.best_header
         self._ask(peer, best.parent or best)
@@ -54,7 +62,9 @@ class HeaderSync:
     def caught_up(self, peer: Peer) -> bool:
         """The peer has shown all the headers that we can use now."""
         state = self._states.get(peer)
-        return state is not None and state.asked_at is None and not self._can_resume(peer, state)
+        if state is None or _only_listens(peer):
+            return False
+        return state.asked_at is None and not self._can_resume(peer, state)
 
     def tick(self) -> None:
         now = self._clock()

@@ -36,6 +36,9 @@ class Transport(Protocol):
 
     def frame(self, message: Message) -> bytes: ...
 
+    def close(self) -> None:
+        """Let go of whatever was half received."""
+
 
 def encode_command(command: str) -> bytes:
     return command.encode().ljust(COMMAND_SIZE, b"\0")
@@ -89,3 +92,6 @@ class V1Transport:
     def frame(self, message: Message) -> bytes:
         command, payload = message
         return _FRAME.pack(self._magic, encode_command(command), len(payload), hash256(payload)[:4]) + payload
+
+    def close(self) -> None:
+        self._buffer.clear()

@@ -75,6 +75,9 @@ class V2Transport:
         kind = _SHORT_IDS.get(message.command) or b"\0" + encode_command(message.command)
         return self._session.encrypt(kind + message.payload)
 
+    def close(self) -> None:
+        self._receiver.close()  # it refers back to us, and that cycle would keep the buffers
+
     def _receive(self) -> Generator[Message | None, None, None]:
         if not self._initiating and (yield from self._peer_speaks_v1()):
             self._v1 = V1Transport(self._magic)

@@ -25,7 +25,7 @@ from tests.support.forge import (
     spend,
 )
 from validator.chain.chain import Chain
-from validator.chain.submit import submit_block
+from validator.chain.submit import Submission, submit_block
 from validator.consensus.networks import REGTEST, TESTNET3, TESTNET4
 from validator.consensus.rejection import Rejection
 from validator.consensus.sigops import spending_cost
@@ -195,6 +195,17 @@ def test_has_valid_scripts(verdict):
     assert verdict(mine(BASE, *paid_and_spent(b"\x01\x00"))) == FALSE
     unbalanced = "block-script-verify-flag-failed (Invalid OP_IF construction)"
     assert verdict(mine(BASE, spend(MATURE[0], script_sig=b"\x68"))) == unbalanced
+
+
+def test_a_rejection_names_the_input_and_the_script_that_it_spends(tmp_path):
+    block = mine(BASE, *paid_and_spent(b"\x01\x00"))
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, BASE.line())
+        submission = Submission(chain, block.raw)
+        chain.settle()
+    found = submission.rejection
+    assert (found.height, found.block_hash, found.txid) == (110, block.hash, block.transactions[2].txid)
+    assert (found.input_index, found.spent_script) == (0, b"\x01\x00")
 
 
 @pytest.mark.parametrize("script_type", ScriptType)

@@ -1,5 +1,6 @@
 """Whatever one peer does, the node reaches an honest peer's tip, in bounded memory."""
 
+import gc
 import random
 import tracemalloc
 
@@ -229,3 +230,21 @@ async def test_large_blocks_wait_in_the_network_while_validation_is_behind(net, 
         node.chain.poll = poll
         await reaches(node, blocks)
         assert node.engine.stats.stalls == 0
+
+
+async def test_a_closed_connection_frees_its_buffer_without_the_cycle_collector(net, autojump_clock):
+    """The command runs that collector seldom, so strangers could otherwise pile up half-sent messages."""
+    async with net.node() as node:
+        gc.disable()
+        tracemalloc.start()
+        try:
+            for _ in range(10):
+                puppet = await net.caller(node)
+                await puppet.stream.send_all(puppet.transport.frame(Message("block", bytes(3_000_000)))[:-1])
+                await trio.sleep(1)
+                await puppet.stream.aclose()
+            await trio.sleep(1)
+            assert tracemalloc.get_traced_memory()[0] < 3_000_000
+        finally:
+            tracemalloc.stop()
+            gc.enable()

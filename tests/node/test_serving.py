@@ -90,3 +90,12 @@ async def test_a_peer_that_asks_and_does_not_read_is_dropped(net, autojump_clock
             for _ in range(2000):
                 await puppet.send(request_)
         assert reason in str(peer.ended)
+
+
+async def test_a_caller_that_serves_no_blocks_is_kept_and_is_no_sign_of_the_tip(net, autojump_clock):
+    async with net.node(serving=True) as node:
+        puppet = await net.caller(node, greet=False)
+        await puppet.greet(services=0)
+        await trio.sleep(2 * limits.HEADERS_TIMEOUT)
+        assert "getheaders" not in [message.command for message in await puppet.drain()]
+        assert not node.engine.headers.caught_up(*node.peers)

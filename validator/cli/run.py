@@ -1,3 +1,4 @@
+import gc
 import logging
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from validator.node.node import PeerSettings
 
 log = logging.getLogger(__name__)
+
+COLLECT_SECONDS = 120
 
 
 @click.command()
@@ -70,6 +73,7 @@ async def _run(
     async with open_node(session.chain, peer_settings) as node, serving(node, rpcbind, rpcport) as address:
         session.status.publish(rpc_address=str(address))
         log.info("RPC, the status page and /metrics are at http://%s/", address)
+        node.nursery.start_soon(_collect_cycles)
         shown = None
         while stop.keep_going() and not node.stop_requested:
             publish_status(node, session.status)
@@ -79,3 +83,12 @@ async def _run(
             await trio.sleep(TICK)
         node.stop()  # calls that are waiting answer now
         session.status.publish(rpc_address=None)
+
+
+async def _collect_cycles() -> None:
+    """The collector's thresholds suit a sync. At the tip they would let months of small garbage pile up."""
+    import trio
+
+    while True:
+        await trio.sleep(COLLECT_SECONDS)
+        gc.collect()
