@@ -146,3 +146,12 @@ def test_a_chart_shows_rates_under_a_round_top():
     history = [Sample(0, 0, 0), Sample(1, 300, 0), Sample(4, 600, 0)]
     assert chart(history, "blocks") == ("0.00,25.00 25.00,25.00 25.00,75.00 100.00,75.00", 400, 4)
     assert chart(history[:1], "inputs") == ("", 1, 0)
+
+
+def test_progress_and_time_left(tmp_path, synthetic):
+    with running(tmp_path / "node", "--workers", 0) as node, closing(node.client()) as client:
+        assert 'id="left">unknown<' in get(node, "/")[1]
+        client.call_each("submitheader", [(raw[:80].hex(),) for raw in synthetic.blocks[1:11]])
+        client.call_each("submitblock", [(raw.hex(),) for raw in synthetic.blocks[1:5]])
+        page = get(node, "/")[1]
+    assert "<dd>40.0%</dd>" in page and re.search(r'id="left">[\d.]+ s<', page)
