@@ -11,10 +11,9 @@ from tests.support.forge import (
     MATURE,
     assert_at,
     churn,
-    easy_testnet,
     extend,
+    falling_tip,
     feed,
-    genesis_of,
     mine,
     spend,
 )
@@ -61,14 +60,11 @@ def test_the_tip_keeps_a_tie_across_restarts(tmp_path):
 
 
 def test_one_real_block_outweighs_many_cheap_ones(tmp_path):
-    network = easy_testnet()
-    cheap = fork = extend(genesis_of(network), 2)
-    for _ in range(10):
-        cheap = mine(cheap, time=cheap.header.time + 1201, bits=0x207FFFFF)
+    network, cheap, real = falling_tip()
     with Chain(tmp_path, network) as chain:
         feed(chain, cheap.line())
         assert_at(chain, cheap)
-        feed(chain, [real := mine(fork)])
+        feed(chain, [real])
         assert_at(chain, real)  # the height has fallen
 
 

@@ -7,7 +7,7 @@ import trio
 
 from script.hashes import to_hex
 from tests.support.cli import t4node_json
-from tests.support.forge import BASE, MATURE, assert_at, easy_testnet, extend, genesis_of, mine, raws, spend
+from tests.support.forge import BASE, MATURE, assert_at, falling_tip, mine, raws, spend
 from tests.support.peers import mutating, reaches, tampering, withholding
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST
@@ -43,12 +43,9 @@ def test_sync_stops_before_one_bad_signature_and_names_it(tmp_path):
 
 
 def test_follows_a_peer_to_a_lower_tip_with_more_work(tmp_path):
-    network = easy_testnet()
-    cheap = fork = extend(genesis_of(network), 2)
-    for _ in range(10):
-        cheap = mine(cheap, time=cheap.header.time + 1201, bits=0x207FFFFF)
+    network, cheap, real = falling_tip()
     with Chain(tmp_path, network) as chain:
-        for tip in (cheap, mine(fork)):
+        for tip in (cheap, real):
             with serve_blocks(network, raws(tip)) as server:
                 assert sync_chain(chain, PeerSettings([server.address])).outcome is Outcome.DONE
             assert_at(chain, tip)

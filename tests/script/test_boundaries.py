@@ -8,7 +8,7 @@ from script.der import is_strict_der, parse_lax_der
 from script.encoding import DecodeError, compact_size, read_compact_size, with_length
 from script.errors import ScriptError
 from script.machine import Machine
-from script.program import count_sigops, push, push_number, pushed_data
+from script.program import count_sigops, is_push_only, push, push_number, pushed_data
 from script.sighash import _legacy_script
 from script.signatures import _check_encoding_policy
 
@@ -35,6 +35,7 @@ def test_pushes():
         assert push(data := b"x" * size) == bytes.fromhex(form) + data
         assert pushed_data(push(data)) == data
     assert [push_number(n).hex() for n in (-1, 0, 1, 16, 17)] == ["4f", "00", "51", "60", "0111"]
+    assert is_push_only(b"\x60") and not is_push_only(b"\x61")
 
 
 def test_an_accurate_multisig_count_runs_from_one_to_sixteen():

@@ -177,3 +177,12 @@ def easy_testnet(bits=0x2000FFFF, **changes):
     genesis = solve(GENESIS.header._replace(bits=bits)).serialize() + REGTEST.genesis[80:]
     easy = {"name": "easy", "genesis": genesis, "pow_limit": REGTEST.pow_limit, "retarget_interval": 20}
     return replace(TESTNET4, **easy | {"minimum_chain_work": 0} | changes)
+
+
+def falling_tip():
+    """An easy testnet, the last of ten minimum-difficulty blocks, and one real block that outweighs them."""
+    network = easy_testnet()
+    cheap = fork = extend(genesis_of(network), 2)
+    for _ in range(10):
+        cheap = mine(cheap, time=cheap.header.time + 1201, bits=0x207FFFFF)
+    return network, cheap, mine(fork)
