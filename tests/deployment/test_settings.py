@@ -129,3 +129,11 @@ def test_rpc_listens_only_on_loopback_unless_told(tmp_path):
         with pytest.raises(ConnectionRefusedError):  # this too is loopback, but only a wildcard would answer
             socket.create_connection(("127.0.0.2", node.address.port))
     assert "is no IP address" in t4node("run", "--network", "regtest", "--rpcbind", "a b", status=2).stderr
+
+
+def test_a_closed_pipe_is_no_verdict(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([*COMMAND, "status", "--datadir", tmp_path], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")

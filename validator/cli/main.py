@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from validator.cli.output import ENVIRONMENT, INTERRUPTED, USAGE, Failure
+from validator.cli.output import ENVIRONMENT, INTERRUPTED, PIPE_CLOSED, USAGE, Failure
 
 GC_THRESHOLDS = (100_000, 50, 100)  # the chain keeps millions of objects, and frees few cycles
 
@@ -46,7 +46,10 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             raise Failure("interrupted", INTERRUPTED) from None
-        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+        except BrokenPipeError:  # as after `| head`; click would exit 1, which here is a verdict
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+            sys.exit(PIPE_CLOSED)
+        except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:
             raise _explain(error) from error

@@ -10,7 +10,7 @@ import click
 from validator.cli.logs import log_failure
 
 DONE, INVALID, USAGE, ENVIRONMENT = 0, 1, 2, 3
-INTERRUPTED = 130
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 class Failure(click.ClickException):
