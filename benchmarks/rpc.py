@@ -76,7 +76,7 @@ def blocks_of(path: Path) -> Iterator[bytes]:
 
 
 def show(name: str, ours: float, cores: float) -> None:
-    print(f"| {name} | {1000 * ours:,.2f} | {1000 * cores:,.2f} | {ours / cores:.1f} |", flush=True)
+    print(f"| {name} | {1000 * ours:,.2f} | {1000 * cores:,.2f} | {ours / cores:.2f} |", flush=True)
 
 
 def main(folder: Path) -> None:
