@@ -197,6 +197,12 @@ def test_has_valid_scripts(verdict):
     assert verdict(mine(BASE, spend(MATURE[0], script_sig=b"\x68"))) == unbalanced
 
 
+def test_a_witness_program_that_is_zero_cannot_be_spent(verdict):
+    """Not even under a version without rules: the program is left on the stack, and must be true."""
+    for program, expected in (("0000", FALSE), ("0080", FALSE), ("8000", None)):
+        assert verdict(mine(BASE, *paid_and_spent(bytes.fromhex("6002" + program)))) == expected
+
+
 def test_a_rejection_names_the_input_and_the_script_that_it_spends(tmp_path):
     block = mine(BASE, *paid_and_spent(b"\x01\x00"))
     with Chain(tmp_path, REGTEST) as chain:
