@@ -58,7 +58,7 @@ class Side:
             return "refused"
 
     def state(self):
-        """The tip, the coins that it spent, the best header, and the failures reported since the last call."""
+        """The tip, the coins that it spent, the best header, and the failures since the last call."""
         manager = self._manager
         tip = manager.get_active_chain().block_tree_entries[-1]
         undo = manager.block_spent_outputs[tip].transactions if tip.height else []
