@@ -36,7 +36,9 @@ class Pair:
             results[0].pop("warnings", None)
         elif method == "getchaintips":  # Core orders tips of one height by their place in memory
             for result in results:
-                assert [tip["height"] for tip in result] == sorted((tip["height"] for tip in result), reverse=True)
+                assert [tip["height"] for tip in result] == sorted(
+                    (tip["height"] for tip in result), reverse=True
+                )
                 result.sort(key=lambda tip: tip["hash"])
         texts = [json.dumps(answer) for answer in answers]
         if texts[0] != texts[1]:
@@ -57,7 +59,9 @@ def beside_core(folder, activations=(), network="regtest"):
     # Nothing can be dialled at port 0, and naming a peer turns discovery off.
     with (
         running(folder / "ours", "--workers", 1, "--connect", "127.0.0.1:0", *ours, network=network) as node,
-        running_bitcoind(folder / "core", "-par=1", *[option[1:] for option in ours], network=network) as core,
+        running_bitcoind(
+            folder / "core", "-par=1", *[option[1:] for option in ours], network=network
+        ) as core,
         closing(node.client()) as our_client,
         closing(client_of(core)) as core_client,
     ):
