@@ -23,7 +23,7 @@ class Pair:
         self.ours, self.cores = ours, cores
 
     def same(self, method, *params, **named):
-        """Checks that both give the same fields in the same order, and returns the result or the error code."""
+        """Checks that both give the same fields in the same order. Returns the result or the error code."""
         answers = [ask(client, method, *params, **named) for client in (self.ours, self.cores)]
         results = [reply["result"] for _, reply in answers]
         if all(isinstance(result, dict) for result in results):
