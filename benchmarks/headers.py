@@ -8,14 +8,19 @@ import trio
 
 from p2p.address import Address
 from validator.chain.chain import Chain
+from validator.chain.tree import Entry
 from validator.cli.main import GC_THRESHOLDS
 from validator.consensus.networks import REGTEST
 from validator.node.node import PeerSettings, open_node
 
 
+class HeadersOnly(Chain):
+    def wants(self, entry: Entry) -> bool:
+        return False
+
+
 async def fetch_headers(peer: str, height: int, datadir: Path) -> None:
-    with Chain(datadir, REGTEST) as chain:
-        chain.height_limit = 0
+    with HeadersOnly(datadir, REGTEST) as chain:
         async with open_node(chain, PeerSettings([Address.parse(peer, REGTEST.port)])) as node:
             await node.until(lambda: chain.tree.best_header.height >= height)
 
