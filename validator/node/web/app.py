@@ -56,7 +56,8 @@ class App:
                 message = {"type": "http.response.body"}
             await send(message)
 
-        with suppress(ClientDisconnect):
+        # hypercorn ends a connection without its send lock, so a reply at that moment finds the socket busy.
+        with suppress(ClientDisconnect, trio.BusyResourceError):
             await self._router(scope, receive_more, send_and_linger)
 
     async def _rpc(self, request: Request) -> Response:
