@@ -129,11 +129,12 @@ def afterwards(ours: Path, cores: Path, last: dict[str, Any]) -> Iterator[str]:
         first = call("getblockhash", height - REORGANISED + 1)
         call("invalidateblock", first)
         call("reconsiderblock", first)
-        expect(call("waitforblockheight", height)["hash"], last["hash"])
+        expect(call("getbestblockhash"), last["hash"])
 
-    def restart() -> None:
+    def restart(wanted: str = last["hash"]) -> None:
         with running_t4node(ours) as (_, client):
-            expect(client.call("waitforblockheight", height)["hash"], last["hash"])
+            client.call("reconsiderblock", wanted)
+            expect(client.call("getbestblockhash"), last["hash"])
 
     def restart_core() -> None:
         with running_bitcoind(cores, CORE_CACHE) as core:
@@ -158,13 +159,14 @@ def afterwards(ours: Path, cores: Path, last: dict[str, Any]) -> Iterator[str]:
             both = [seconds(partial(reorganise, call)) for call in (client.call, core.rpc)]
             yield row(f"Disconnect {REORGANISED} blocks and connect them again", *both)
 
-    with running_t4node(ours) as (node, client):
+    with running_t4node(ours) as (_, client):
         first = client.call("getblockhash", height - REORGANISED + 1)
         client.call("invalidateblock", first)
     with running_t4node(ours) as (node, client):  # the shorter chain is now the committed one
         client.call("reconsiderblock", first)
         node.kill()
-    yield row(f"Restart after kill -9 with {REORGANISED} blocks not yet committed", seconds(restart), "")
+    label = f"After kill -9: restart, connect the {REORGANISED} blocks that it lost, stop"
+    yield row(label, seconds(partial(restart, first)), "")
     hash_coins()
 
 
