@@ -4,15 +4,19 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
-from script.coin import read_origin_and_amount, script_of
 from script.hashes import sha256, to_hex
 from storage.coins import CoinSnapshot
 
 _MUHASH_MODULUS = 2**3072 - 1_103_717
 _BOGO_OVERHEAD = 50
 _CHUNK = 4096
+_OUTPOINT_SIZE = 36
+# How a record, which is an outpoint and then its coin, begins
+_HEAD = [("txid", "S32"), ("index", "<u4"), ("origin", "<u4"), ("amount", "<i8"), ("length", "u1")]
+_outpoint, _coin = itemgetter(0), itemgetter(1)
 
 Coins = list[tuple[bytes, bytes]]
 
@@ -41,19 +45,32 @@ def utxo_stats(
     serialized, product = hashlib.sha256(), 1
     for chunk in _in_cores_order(snapshot):
         visit(chunk)
-        points, coins = zip(*chunk, strict=True)
-        records = list(map(bytes.__add__, points, coins))
-        serialized.update(b"".join(records))
-        stats.txouts += len(chunk)
-        stats.transactions += len({point[:32] for point in points})
-        stats.total_sats += sum([amount for _, amount in map(read_origin_and_amount, coins)])
-        stats.bogosize += _BOGO_OVERHEAD * len(chunk) + sum(map(len, map(script_of, coins)))
+        records = b"".join(chain.from_iterable(chunk))
+        serialized.update(records)
+        _count(stats, chunk, records)
         if muhash:
-            product = _muhash_multiply(product, records)
+            product = _muhash_multiply(product, map(b"".join, chunk))
     stats.hash_serialized_3 = to_hex(sha256(serialized.digest()))
     if muhash:
         stats.muhash = to_hex(sha256((product % _MUHASH_MODULUS).to_bytes(384, "little")))
     return stats
+
+
+def _count(stats: UtxoStats, chunk: Coins, records: bytes) -> None:
+    """Reads the fields of all records at once, which is several times as fast as a loop."""
+    import numpy as np
+
+    head = np.dtype(_HEAD)
+    sizes = np.fromiter(map(len, map(_coin, chunk)), np.int64, len(chunk)) + _OUTPOINT_SIZE
+    starts = sizes.cumsum() - sizes
+    at_every_byte = np.ndarray(len(records) - head.itemsize + 1, head, records, strides=(1,))
+    heads = at_every_byte[starts]
+    stats.txouts += len(chunk)
+    stats.transactions += 1 + int(np.count_nonzero(heads["txid"][1:] != heads["txid"][:-1]))
+    stats.total_sats += int(heads["amount"].sum())  # all coins together are far below 2**63
+    # No coin's script needs more than two further bytes for its length.
+    script_bytes = len(records) - head.itemsize * len(chunk) - 2 * np.count_nonzero(heads["length"] > 252)
+    stats.bogosize += _BOGO_OVERHEAD * len(chunk) + int(script_bytes)
 
 
 def _in_cores_order(coins: Iterable[tuple[bytes, bytes]]) -> Iterator[Coins]:
@@ -67,13 +84,14 @@ def _in_cores_order(coins: Iterable[tuple[bytes, bytes]]) -> Iterator[Coins]:
         while fresh and end and chunk[end - 1][0][:32] == fresh[-1][0][:32]:
             end -= 1  # the last transaction may go on in the next chunk
         chunk, held = chunk[:end], chunk[end:]
-        if not all(point.endswith(b"\x00\x00\x00") for point, _ in chunk):
+        points = b"".join(map(_outpoint, chunk))
+        if any(points[place::_OUTPOINT_SIZE].strip(b"\x00") for place in (33, 34, 35)):
             chunk.sort(key=lambda item: item[0][:32] + item[0][:31:-1])
         if chunk:
             yield chunk
 
 
-def _muhash_multiply(product: int, records: list[bytes]) -> int:
+def _muhash_multiply(product: int, records: Iterable[bytes]) -> int:
     """MuHash3072 maps each record to a number through ChaCha20, and multiplies them."""
     from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 
