@@ -7,13 +7,15 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from storage.leveldb import durable_batch, open_database, reporting_errors
+from storage.leveldb import durable_batch, open_database, reporting_errors, write_out_memory_table
 
 # What an entry costs at the peak of a flush: its objects, its hash table slot, and its copies in the write
 # batch and LevelDB's memory table.
 _ADDED_COST = 440
 _SPENT_COST = 300
 _USUAL_COIN_SIZE = 47  # a taproot output; each byte beyond this is held three times
+
+_LARGE_FLUSH = 128 << 20  # of cache
 
 _first_byte = itemgetter(0)
 _TIP_KEY = b"\x00"  # sorts before every outpoint
@@ -90,8 +92,10 @@ class Coins:
             for point in sorted(added, key=_first_byte):
                 put(point, added[point])
             put(_TIP_KEY, _TIP.pack(*tip))
-        self.committed = tip
+        self.committed, was_large = tip, self.cache_bytes > _LARGE_FLUSH
         self._added, self._spent, self._long_script_bytes = {}, set(), 0
+        if was_large:
+            write_out_memory_table(self._database)
 
     def snapshot(self) -> "CoinSnapshot":
         """The set as last flushed. It stays fixed, and may be read from another thread."""

@@ -31,3 +31,13 @@ def durable_batch(database: Any) -> Iterator[Any]:
     """All or nothing, and on disk when the block ends. By default plyvel would write after an exception."""
     with reporting_errors(), database.write_batch(transaction=True, sync=True) as batch:
         yield batch
+
+
+def write_out_memory_table(database: Any) -> None:
+    """LevelDB keeps a batch of any size in memory until the next write, or reads it back at the next start.
+
+    A compaction begins by writing it to a table, and does no more for a range that is beyond every key.
+    """
+    beyond = b"\xff" * 64
+    with reporting_errors():
+        database.compact_range(start=beyond, stop=beyond)
