@@ -11,7 +11,8 @@ from p2p import limits, messages
 from p2p.address import Address
 from p2p.messages import Gossip, Message
 from script.block import Header, block_hash
-from tests.support.peers import GENESIS, at_tip, grow, mutating, reaches, solve, withholding
+from tests.support.peers import GENESIS, LoopbackNet, at_tip, grow, mutating, reaches, solve, withholding
+from validator.node import sync
 from validator.node.sync import Outcome, synced
 
 MAIN = grow(GENESIS, 220)
@@ -127,6 +128,17 @@ SERVERS = {
 
 @pytest.mark.parametrize("name", [*SCRIPTS, *SERVERS])
 async def test_sync_finishes_beside_a_bad_peer(net, autojump_clock, monkeypatch, name):
+    await sync_beside(name, net, monkeypatch)
+    assert trio.current_time() < 30
+
+
+@pytest.mark.parametrize("name", [*SCRIPTS, *SERVERS])
+async def test_sync_finishes_beside_a_bad_peer_on_loopback(nursery, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(sync, "GRACE", 3.0)  # how long a mute peer holds up the end
+    await sync_beside(name, LoopbackNet(nursery, tmp_path), monkeypatch)
+
+
+async def sync_beside(name, net, monkeypatch):
     monkeypatch.setattr(limits, "HEADERS_AHEAD", 4_000)
     bad = net.scripted(SCRIPTS[name]) if name in SCRIPTS else net.server(*SERVERS[name]).address
     honest = net.server(MAIN)
@@ -141,7 +153,6 @@ async def test_sync_finishes_beside_a_bad_peer(net, autojump_clock, monkeypatch,
         assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP
     finally:
         tracemalloc.stop()
-    assert trio.current_time() < 30
 
 
 async def test_a_mutating_a_stalling_and_an_honest_peer(net, autojump_clock):

@@ -107,9 +107,12 @@ class Net:
         self.dialled.append(address)
         if address not in self.hosts:
             raise ConnectionRefusedError(111, "refused")
-        ours, theirs = trio.testing.memory_stream_pair()
+        ours, theirs = await self.line()
         self.nursery.start_soon(self.hosts[address], theirs)
         return ours
+
+    async def line(self):
+        return trio.testing.memory_stream_pair()
 
     def host(self, handler):
         self.hosts[address := self.new_address()] = handler
@@ -160,6 +163,15 @@ class Net:
             chain.settle()
             async with open_node(chain, PeerSettings(connect, listen, self.dial, resolve)) as node:
                 yield node
+
+
+class LoopbackNet(Net):
+    """The same, but each dial makes a real TCP connection on loopback. It needs the real clock."""
+
+    async def line(self):
+        (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        async with listener:
+            return await trio.testing.open_stream_to_socket_listener(listener), await listener.accept()
 
 
 def tampering(swarm, tamper):
