@@ -142,6 +142,8 @@ def test_utxo_stats_hashes_the_coins_in_cores_order(where, datadir):
 def test_without_a_chain_nothing_is_created(tmp_path):
     where = "--network=regtest", "--datadir", tmp_path / "none"
     assert t4node_json("status", *where)["chainstate_status"] == "missing"
+    assert "There is no chain" in t4node("status", *where).stdout
+    assert "options follow the command" in t4node(*where, "status", status=2).stderr
     for command in (["replay"], ["utxo-stats"], ["export", tmp_path / "out.blk"]):
         assert "there is no chain" in t4node(*command, *where, status=2).stderr
     assert not os.listdir(tmp_path)

@@ -41,6 +41,13 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"validator.cli.{COMMANDS[cmd_name]}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            message = f"options follow the command, as in `t4node COMMAND {error.option_name}`"
+            raise click.UsageError(message, ctx) from None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

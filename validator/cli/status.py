@@ -29,4 +29,11 @@ def command(settings: Settings) -> None:
     from validator.chain.status import read_status
 
     status = read_status(settings.datadir, settings.network.name)
-    show(status if settings.as_json else {name: status.get(name) for name in _SHOWN}, settings.as_json)
+    if settings.as_json:
+        show(status, as_json=True)
+    elif status["chainstate_status"] == "missing" and status["runtime_status"] == "not_running":
+        click.echo(
+            f"There is no chain in {settings.datadir / settings.network.name} yet: run `sync` or `import`."
+        )
+    else:
+        show({name: status.get(name) for name in _SHOWN}, as_json=False)
