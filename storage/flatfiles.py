@@ -20,10 +20,6 @@ def frame(magic: bytes, record: bytes) -> bytes:
     return magic + len(record).to_bytes(4, "little") + record
 
 
-def record_size(location: bytes) -> int:
-    return int(_LOCATION.unpack(location)[2])
-
-
 class FlatFiles:
     """Records are framed as Core frames blocks, so `import` can rebuild a node from its own block files."""
 
