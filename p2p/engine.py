@@ -151,6 +151,7 @@ class Engine:
 
     def _on_verack(self, peer: Peer, version: Version) -> None:
         peer.ready = True
+        self.stats.note_user_agent(version.user_agent)
         log.info(
             "%s connected over %s: %s at height %d", peer, peer.transport, version.user_agent, version.height
         )

@@ -102,3 +102,12 @@ async def test_is_not_done_when_the_peer_with_the_rest_has_gone(net, autojump_cl
         del net.hosts[leaving.address]
         next(iter(leaving.engine.peers.values())).drop(Disconnect("shut down"))
         assert (await synced(node)).outcome is Outcome.NO_PEER
+
+
+async def test_a_peer_is_remembered_however_briefly_it_stayed(net, autojump_clock):
+    async with net.node() as node:
+        puppet = await net.caller(node)
+        await puppet.drain()
+        await puppet.stream.aclose()
+        await node.until(lambda: not node.peers)
+    assert node.engine.stats.user_agents == {"/puppet/"}

@@ -17,7 +17,6 @@ from validator.node.report import publish_status
 from validator.node.sync import Outcome, sync_chain
 
 CORE_AGENT = "/Satoshi:"
-MAX_PEERS_NAMED = 20
 
 
 class Shortfall(Exception):
@@ -55,7 +54,6 @@ class Files:
 class Peers:
     def __init__(self, connect: Sequence[Address]) -> None:
         self._settings = PeerSettings(connect)
-        self._agents: dict[Address, str] = {}
         self._node: Node | None = None
 
     def advance(
@@ -72,7 +70,6 @@ class Peers:
             if node is not self._node:
                 self._node = node
                 meter.connections.append(node.engine.stats)
-            self._note_peers()
             publish_status(node, status)
             watch()
             if not keep_going():
@@ -83,32 +80,25 @@ class Peers:
                 telemetry.once(event)
 
         result = sync_chain(chain, self._settings, hold=hold, watch=keep_watch, on_event=hear)
-        self._note_peers()
         if result.problem:
             status.publish(last_error=result.problem)
             raise (NoPeer if result.outcome is Outcome.NO_PEER else Shortfall)(result.problem)
 
-    def _note_peers(self) -> None:
-        if self._node:
-            named = (named.last_peer for named in self._node.named.all.values())
-            for peer in (*self._node.peers, *named):
-                if peer and peer.version:
-                    self._agents[peer.address] = peer.version.user_agent
-
     def facts(self, meter: Meter) -> Document:
-        connect, agents = self._settings.connect, self._agents
+        connect = self._settings.connect
+        agents = {agent for stats in meter.connections for agent in stats.user_agents}
         if not connect:
             mode = "public_peers"
         elif not all(map(_is_local, connect)):
             mode = "named_peers"
-        elif agents and all(agent.startswith(CORE_AGENT) for agent in agents.values()):
+        elif agents and all(agent.startswith(CORE_AGENT) for agent in agents):
             mode = "local_reference"
         else:
             mode = "local_peer"
         return {
             "peer": ",".join(map(str, connect)) or "discovered",
             "peer_mode": mode,
-            "peer_user_agents": sorted(set(agents.values()))[:MAX_PEERS_NAMED],
+            "peer_user_agents": sorted(agents),
             "byte_source": f"{mode}_p2p",
             "proof_mode": "p2p_sync",
             "prefetch_depth": WINDOW_BLOCKS,
