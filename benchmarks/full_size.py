@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,11 @@ import numpy as np
 
 from benchmarks.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
 from benchmarks.measure import MIB, disk_bytes, measure, t4node
-from benchmarks.shapes import SHAPES, block_file
+from benchmarks.shapes import SHAPES, block_file, blocks_of
 from benchmarks.speed import CORE_CACHE, core_import, heading, row
 from p2p.address import Address
 from validator.node.rpc.client import RpcClient
+from validator.synthetic.mining import write_blocks
 
 LABELS = ("5k", "50k", "100k")
 REPLAYED, REORGANISED = 1000, 100
@@ -38,19 +40,15 @@ def prepare(chains: Path, shape: str) -> tuple[Path, Path]:
     if not lanes_file.exists():
         shutil.rmtree(source, ignore_errors=True)
         lanes, part, done = [], chains / f"{shape}-part.blk", -1
-        with block_file(chains, shape).open("rb") as blocks:
-            for label, height in zip(LABELS, lane_heights(shape), strict=True):
-                with part.open("wb") as file:
-                    for _ in range(height - done):
-                        frame = blocks.read(8)
-                        file.write(frame + blocks.read(int.from_bytes(frame[4:], "little")))
-                core_import(part, source)
-                with running_bitcoind(source) as core:
-                    info = core.rpc("gettxoutsetinfo")
-                known = {name: info[name] for name in ("height", "txouts", "hash_serialized_3")}
-                name = f"synthetic_{label}" if shape == "full" else f"synthetic_{shape}_{label}"
-                lanes.append({"gate": name, "hash": info["bestblock"], **known})
-                done = height
+        blocks = blocks_of(block_file(chains, shape))
+        for label, height in zip(LABELS, lane_heights(shape), strict=True):
+            core_import(write_blocks(part, islice(blocks, height - done)), source)
+            with running_bitcoind(source) as core:
+                info = core.rpc("gettxoutsetinfo")
+            known = {name: info[name] for name in ("height", "txouts", "hash_serialized_3")}
+            name = f"synthetic_{label}" if shape == "full" else f"synthetic_{shape}_{label}"
+            lanes.append({"gate": name, "hash": info["bestblock"], **known})
+            done = height
         part.unlink()
         lanes_file.write_text(json.dumps({"network": "regtest", "lanes": lanes}))
     return source, lanes_file

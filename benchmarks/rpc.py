@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 
 from benchmarks.bitcoind import HOST, running_bitcoind
-from benchmarks.shapes import block_file
+from benchmarks.shapes import block_file, blocks_of
 from p2p.address import Address
 from script.block import Block
 from script.hashes import to_hex
@@ -67,12 +67,6 @@ def seconds_beside(client: RpcClient, other: RpcClient, slow_call: bytes) -> flo
         times.append(seconds(client, request("getblockcount")))
         sleep(0.001)
     return median(times)
-
-
-def blocks_of(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while frame := file.read(8):
-            yield file.read(int.from_bytes(frame[4:], "little"))
 
 
 def show(name: str, ours: float, cores: float) -> None:

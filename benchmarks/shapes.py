@@ -5,7 +5,7 @@
 
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -51,9 +51,8 @@ class Shape(NamedTuple):
 
 def _scaled(era: Era, factor: float) -> Era:
     """Fewer or more blocks of the same kind."""
-    counts = era.blocks, era.busy_blocks, era.transactions, era.inputs, era.outputs, era.abandoned
-    scaled = [round(count * factor) for count in counts]
-    return replace(era, **dict(zip(vars(era), scaled, strict=False)))  # type: ignore[arg-type]
+    counts = ("blocks", "busy_blocks", "transactions", "inputs", "outputs", "abandoned")
+    return replace(era, **{name: round(getattr(era, name) * factor) for name in counts})
 
 
 def _mix(reuse: float) -> Shape:
@@ -112,6 +111,12 @@ def block_file(folder: Path, name: str) -> Path:
         finally:
             gc.enable()
     return path
+
+
+def blocks_of(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while frame := file.read(8):
+            yield file.read(int.from_bytes(frame[4:], "little"))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -92,44 +93,43 @@ def beside_core(blocks: Path, runs: int, btclib: Path | None) -> tuple[list[str]
     return cells, statistics.median(ratios(ours, cores))
 
 
-def beside_import(blocks: Path, runs: int) -> list[str]:
+@contextmanager
+def stored_and_served(blocks: Path) -> Iterator[tuple[Path, Run, str]]:
+    """Our datadir with the chain, the import that made it, and the address of a bitcoind that serves it."""
     with tempfile.TemporaryDirectory() as name:
         stored, served = Path(name, "ours"), Path(name, "core")
-        tip = measure(t4node("import", stored, blocks)).json()["bestblock"]
+        imported = measure(t4node("import", stored, blocks))
         core_import(blocks, served)
         with running_bitcoind(served) as peer:
-            syncs, imports, replays = in_turns(
-                runs,
-                lambda folder: measure(t4node("sync", folder, "--connect", peer.address)),
-                lambda folder: measure(t4node("import", folder, blocks)),
-                lambda _: measure(t4node("replay", stored)),
-            )
-    if {run.json()["bestblock"] for run in syncs} != {tip}:
+            yield stored, imported, peer.address
+
+
+def beside_import(blocks: Path, runs: int) -> list[str]:
+    with stored_and_served(blocks) as (stored, imported, peer):
+        syncs, imports, replays = in_turns(
+            runs,
+            lambda folder: measure(t4node("sync", folder, "--connect", peer)),
+            lambda folder: measure(t4node("import", folder, blocks)),
+            lambda _: measure(t4node("replay", stored)),
+        )
+    if {run.json()["bestblock"] for run in syncs} != {imported.json()["bestblock"]}:
         raise click.ClickException(f"sync and import end on different blocks of {blocks}")
     return [wall(imports), ratio(syncs, imports), ratio(replays, imports)]
 
 
 def long_chain(blocks: Path, runs: int) -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as name:
-        stored, served = Path(name, "ours"), Path(name, "core")
-        height = measure(t4node("import", stored, blocks)).json()["height"]
-        core_import(blocks, served)
-        with running_bitcoind(served) as peer:
-            fetch = [sys.executable, "-m", "benchmarks.headers", peer.address, str(height)]
-            commands: dict[str, Callable[[Path], Sequence[str | Path]]] = {
-                f"Start, fetch and check {height:,} headers, store them, exit": lambda folder: [
-                    *fetch,
-                    folder,
-                ],
-                "Restart at that height: `sync` finds nothing new and exits": lambda _: t4node(
-                    "sync", stored, "--connect", peer.address
-                ),
-                "`status`": lambda _: t4node("status", stored),
-                "`--help`": lambda _: [T4NODE, "--help"],
-            }
-            for label, command in commands.items():
-                with tempfile.TemporaryDirectory() as scratch:
-                    yield row(label, wall([measure(command(Path(scratch, str(n)))) for n in range(runs)]))
+    with stored_and_served(blocks) as (stored, imported, peer):
+        height = imported.json()["height"]
+        fetch = [sys.executable, "-m", "benchmarks.headers", peer, str(height)]
+        restart = t4node("sync", stored, "--connect", peer)
+        sides: dict[str, Side] = {
+            f"Start, fetch and check {height:,} headers, store them, exit": lambda to: measure([*fetch, to]),
+            "Restart at that height: `sync` finds nothing new and exits": lambda _: measure(restart),
+            "`status`": lambda _: measure(t4node("status", stored)),
+            "`--help`": lambda _: measure([T4NODE, "--help"]),
+        }
+        for label, side in sides.items():
+            yield row(label, wall(*in_turns(runs, side)))
 
 
 def report(chains: Path, names: Sequence[str], runs: int, btclib: Path | None, chart: Path) -> Iterator[str]:

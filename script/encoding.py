@@ -19,8 +19,7 @@ def compact_size(n: int) -> bytes:
 
 
 def with_length(data: bytes) -> bytes:
-    size = len(data)
-    return (_SHORT_FORMS[size] if size < 253 else compact_size(size)) + data
+    return compact_size(len(data)) + data
 
 
 def read_compact_size(data: bytes, pos: int) -> tuple[int, int]:

@@ -27,7 +27,7 @@ def command(settings: Settings, file: Path, first: int, last: int | None) -> Non
         raise Failure(f"there is no folder {file.parent}", USAGE)
     if file.exists() and not file.is_file():
         raise Failure(f"{file} is not a regular file", USAGE)
-    if file.resolve().is_relative_to((settings.datadir / settings.network.name).resolve()):
+    if settings.is_inside_state(file):
         raise Failure(f"{file} is inside the node's own directory; write it elsewhere", USAGE)
     partial = file.with_name(file.name + ".partial")
     opener = lzma.open if file.suffix.lower() == ".xz" else open

@@ -32,6 +32,9 @@ class Settings:
 
         return self.given_datadir or user_data_path("t4node", appauthor=False)
 
+    def is_inside_state(self, path: Path) -> bool:
+        return path.resolve().is_relative_to((self.datadir / self.network.name).resolve())
+
 
 def option(name: str, *declarations: str, **attributes: Any) -> Decorator:
     """A click option that T4NODE_<NAME> can also set."""
@@ -112,7 +115,7 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
             workers = min(_usable_cores(), DEFAULT_MAX_WORKERS)
         settings = Settings(rules, datadir and datadir.expanduser(), workers, dbcache, as_json)
         log_file = log_file and log_file.expanduser()
-        if log_file and log_file.resolve().is_relative_to((settings.datadir / network).resolve()):
+        if log_file and settings.is_inside_state(log_file):
             raise click.UsageError(f"{log_file} is inside the node's own directory; log elsewhere")
         start_logging(log_format == "json", log_file)
         function(settings, **others)

@@ -18,6 +18,7 @@ from script.program import (
     pushed_data,
     split,
 )
+from script.verify import PAY_TO_ANCHOR
 from validator.node.rpc.addresses import (
     PUBKEY_HASH_PREFIX,
     SCRIPT_HASH_PREFIX,
@@ -39,7 +40,6 @@ _WITNESS_TYPES = {
     (0, 32): "witness_v0_scripthash",
     (1, 32): "witness_v1_taproot",
 }
-_ANCHOR = bytes.fromhex("51024e73")
 _KEY_SIZES = {2: 33, 3: 33, 4: 65, 6: 65, 7: 65}  # by first byte
 _HYBRID = (6, 7)
 _KEY_COUNTS = {push_number(n): n for n in range(1, MAX_MULTISIG_KEYS + 1)}
@@ -94,7 +94,7 @@ def _solve(script: bytes, prefix: str) -> _Solved:
 
 def _solve_witness_program(script: bytes, prefix: str) -> _Solved:
     version, program = script[0] and script[0] - op.OP_1 + 1, script[2:]
-    kind = "anchor" if script == _ANCHOR else _WITNESS_TYPES.get((version, len(program)))
+    kind = "anchor" if script == PAY_TO_ANCHOR else _WITNESS_TYPES.get((version, len(program)))
     if not kind and not version:
         return _Solved("nonstandard")
     is_key = kind == "witness_v1_taproot" and _is_on_curve(program)
