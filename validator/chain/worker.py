@@ -15,7 +15,7 @@ from script.block import Block
 from script.curve import Verifier
 from validator.chain.jobs import Parse, Parsed, Spending, Summary, Verdict, Verified, Verify, encode
 from validator.consensus.blocks import Position, check_block, check_block_in_context, parse_block
-from validator.consensus.effects import block_effects
+from validator.consensus.effects import block_effects, coins_of_inputs
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection
 from validator.consensus.spending import check_spending
@@ -89,8 +89,7 @@ class Worker:
 
     def _judge(self, kept: _Kept, spending: Spending, verifier: Verifier) -> Verdict:
         started, failure = perf_counter(), None
-        earlier = iter(spending.coins)
-        coins = [coin or next(earlier) for coin in kept.own_coins]
+        coins = coins_of_inputs(kept.own_coins, spending.coins)
         try:
             check_spending(
                 kept.block,

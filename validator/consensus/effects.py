@@ -1,6 +1,7 @@
 """What a block does to the UTXO set, worked out from the block alone."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
 
 from script.block import Block
 from script.coin import pack_origin
@@ -8,6 +9,9 @@ from script.program import MAX_SCRIPT_SIZE
 from script.transaction import SEQUENCE_DISABLE, SEQUENCE_IS_TIME, pack_u32
 
 _OP_RETURN = b"\x6a"
+
+
+_Earlier = TypeVar("_Earlier", bound=bytes | None)
 
 
 class Effects(NamedTuple):
@@ -50,3 +54,9 @@ def block_effects(block: Block, height: int) -> tuple[Effects, list[bytes | None
                     has_oversize_output = True
         origin = later_origin
     return Effects(spends, created, transient, time_locked, has_oversize_output), own_coins
+
+
+def coins_of_inputs(own_coins: list[bytes | None], earlier: Iterable[_Earlier]) -> list[bytes | _Earlier]:
+    """A coin for each input after the coinbase, given one from earlier blocks for each of the spends."""
+    rest = iter(earlier)
+    return [coin or next(rest) for coin in own_coins]

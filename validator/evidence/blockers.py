@@ -14,7 +14,7 @@ from storage.errors import StorageError
 from validator.chain.chain import Chain
 from validator.chain.events import Rejected
 from validator.chain.status import timestamp
-from validator.consensus.effects import block_effects
+from validator.consensus.effects import block_effects, coins_of_inputs
 from validator.consensus.spending import script_flags_for
 from validator.evidence.documents import PORT, Document
 from validator.evidence.machine import source_commit
@@ -83,8 +83,7 @@ def _of_rejection(chain: Chain, event: Rejected) -> Document:
 
 
 def _spend_in(block: Block, height: int, coins: list[bytes | None], tx_index: int, flags: int) -> Spend:
-    earlier = iter(coins)
-    spent = [coin or next(earlier) for coin in block_effects(block, height)[1]]
+    spent = coins_of_inputs(block_effects(block, height)[1], coins)
     starts = [0, *accumulate(len(tx.outpoints) for tx in block.transactions[1:])]
     own = [Coin.parse(coin) if coin else None for coin in spent[starts[tx_index - 1] : starts[tx_index]]]
     return Spend(block.transactions[tx_index], [c and TxOut(c.amount, c.script_pubkey) for c in own], flags)

@@ -8,7 +8,7 @@ from script import flags as script_flags
 from script.curve import Verifier
 from script.hashes import to_hex
 from validator.consensus.blocks import Position, check_block, check_block_in_context, parse_block
-from validator.consensus.effects import block_effects
+from validator.consensus.effects import block_effects, coins_of_inputs
 from validator.consensus.networks import NETWORKS
 from validator.consensus.rejection import Rejection
 from validator.consensus.spending import check_spending
@@ -95,7 +95,7 @@ def _replay_block(fixture: Document) -> str | None:
                 raise ValueError(f"the block spends {len(effects.spends)} coins of earlier blocks")
             earlier = (bytes.fromhex(coin) if coin else None for coin in replay["coins"])
             times = {int(height): time for height, time in replay["times_before"].items()}
-            coins = [coin or next(earlier) for coin in own_coins]
+            coins = coins_of_inputs(own_coins, earlier)
             check_spending(block, costs, coins, times, position, network, Verifier())
     except Rejection as rejection:
         return rejection.reason

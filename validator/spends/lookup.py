@@ -11,7 +11,7 @@ from script.transaction import Transaction, TxOut
 from storage.errors import Damaged
 from validator.chain.chain import Chain
 from validator.chain.tree import Entry
-from validator.consensus.effects import block_effects
+from validator.consensus.effects import block_effects, coins_of_inputs
 from validator.consensus.spending import script_flags_for
 from validator.spends.spend import Spend
 
@@ -71,8 +71,7 @@ def coins_by_transaction(chain: Chain, entry: Entry, block: Block) -> Iterator[l
     undo = chain.store.read_undo(entry)
     if len(undo) != len(effects.spends):
         raise Damaged(f"the undo data of {entry} is not that block's")
-    earlier = iter(undo)
-    coins = (Coin.parse(coin or next(earlier)) for coin in own_coins)
+    coins = map(Coin.parse, coins_of_inputs(own_coins, undo))
     for tx in block.transactions[1:]:
         yield list(islice(coins, len(tx.outpoints)))
 
