@@ -14,13 +14,15 @@ from typing import Self, cast
 
 from script.block import Block
 from storage.errors import Damaged, StorageError
-from validator.chain.events import Committed, Connected, Disconnected, Event, FoundDamaged, Listener, Rejected
+from validator.chain.contents import Contents, outline
+from validator.chain.events import Committed, Connected, Disconnected, Events, Rejected, Settled
 from validator.chain.inbox import Inbox
 from validator.chain.jobs import Summary
-from validator.chain.ledger import Ledger
 from validator.chain.pipeline import Body, Pipeline, Ticket
 from validator.chain.store import Store
 from validator.chain.tree import Entry
+from validator.chain.utxos import Utxos
+from validator.chain.view import AwaitedBlock, Progress, TipView
 from validator.chain.workers import InlineWorker, ProcessWorker
 from validator.consensus.effects import block_effects
 from validator.consensus.networks import Network
@@ -55,23 +57,28 @@ class Chain:
             self._resources = stack.pop_all()
 
         self.clock = clock
-        self.listeners: list[Listener] = []
+        self._events = Events()
+        self.listeners, self.subscribe, self._tell = (
+            self._events.listeners,
+            self._events.subscribe,
+            self._events.tell,
+        )
         self.height_limit: int | None = None
         self.pipeline = Pipeline(self.tree, self.workers)
-        self.damaged: set[Entry] = set()  # stored blocks that must be fetched again
-        # The validated chain, by height
-        self.active = [self.tree.genesis, *self.tree.path(self.tree.genesis, self.store.committed_tip)]
-        self.coin_count = self.store.coins.count  # at the tip
+        self._utxos = Utxos(self.store)
+        self.view = view = TipView(self.store, self._utxos, self._events, self._progress)
+        self.active, self.damaged, self.is_active = view.active, view.damaged, view.is_active
+        self.coin, self.read_block = view.coin, view.read_block
+        self._settled = self.tip
+        self._moved = False
 
         self._inbox = Inbox()
-        self._ledger = Ledger(self.store)
         self._goal = self.tip  # where the backlog and the blocks in flight lead
         self._backlog: deque[Entry] = deque()  # stored blocks on the way there
         self._stuck = False  # a damaged block bars the way
         self._cache_limit = dbcache * (1 << 20)
         self._commit_requested = False
         self._committed_at = time.monotonic()
-        self._coins_are_whole = True
         self._commit_seconds = self._busy_seconds = 0.0
         self._busy_since: float | None = None
 
@@ -81,8 +88,9 @@ class Chain:
     def tip(self) -> Entry:
         return self.active[-1]
 
-    def is_active(self, entry: Entry) -> bool:
-        return entry.height < len(self.active) and self.active[entry.height] is entry
+    @property
+    def coin_count(self) -> int:
+        return self._utxos.count
 
     @property
     def queued_bytes(self) -> int:
@@ -97,41 +105,34 @@ class Chain:
     def wants(self, entry: Entry) -> bool:
         return (not entry.stored or entry in self.damaged) and not entry.failed and entry not in self._inbox
 
-    def read_block(self, entry: Entry) -> bytes:
-        try:
-            return self.store.read_block(entry)
-        except Damaged as error:
-            if entry not in self.damaged:
-                self.damaged.add(entry)
-                self._tell(FoundDamaged(entry, str(error)))
-            raise
-
     def is_intact(self, entry: Entry) -> bool:
         """Read a stored block back to see."""
         with suppress(Damaged):
             self.read_block(entry)
         return entry not in self.damaged
 
-    def coin(self, outpoint: bytes) -> bytes | None:
-        """The unspent output as of the tip, whatever has run ahead of it."""
-        for ticket in self.pipeline.tickets:
-            effects = ticket.summary.effects
-            if not all(ticket.coins):
-                break
-            if outpoint in effects.created:
-                return None
-            with suppress(ValueError):
-                return ticket.coins[effects.spends.index(outpoint)]
-        return self.store.coins.get(outpoint)
+    def _progress(self) -> Progress:
+        awaited = None
+        for ticket in list(self.pipeline.tickets.copy())[:1]:
+            summary, seconds = ticket.summary, time.monotonic() - ticket.issued
+            awaited = AwaitedBlock(ticket.entry, summary.tx_count, summary.input_count, seconds)
+        return Progress(
+            not self.pipeline.empty,
+            self.queued_bytes,
+            self._utxos.head.height,
+            awaited,
+            self.store.coins.cache_bytes,
+            self.seconds_by_stage(),
+        )
 
     def seconds_by_stage(self) -> dict[str, float]:
         """Stages overlap, and the workers' times add up over all workers."""
         busy = time.monotonic() - self._busy_since if self._busy_since else 0.0
         return {
             "block_parse_validate": self.pipeline.parse_seconds,
-            "utxo_load": self._ledger.load_seconds,
+            "utxo_load": self._utxos.load_seconds,
             "script_verify": self.pipeline.verify_seconds,
-            "utxo_apply": self._ledger.apply_seconds,
+            "utxo_apply": self._utxos.apply_seconds,
             "commit": self._commit_seconds,
             "block_connect_store_commit": self._busy_seconds + busy,
         }
@@ -180,10 +181,13 @@ class Chain:
             self._plan(started + POLL_SECONDS)
         if not self._commit_is_due():
             if self._stuck or self._goal is self._choose():
-                self.pipeline.fill(self._next_body)
+                self.pipeline.fill(self._next_body, self._events.needs)
         elif self.pipeline.empty:
             self._commit()
 
+        if self._moved and (self.tip.work > self._settled.work or self._stuck or self.tip is self._choose()):
+            self._moved, self._settled = False, self.tip
+            self._tell(Settled(self.tip))
         idle = self.idle
         if not idle:
             self._busy_since = self._busy_since or started
@@ -212,8 +216,8 @@ class Chain:
 
     def save(self) -> None:
         """Commit now, without waiting for verdicts. Blocks that ran ahead are connected again later."""
-        if self._coins_are_whole:
-            self._unwind(self.pipeline.recall())
+        if not self._utxos.is_torn:
+            self._unwind()
             if self._is_dirty():
                 self._commit()
 
@@ -244,18 +248,18 @@ class Chain:
     def _plan(self, deadline: float) -> None:
         """If fork choice has moved away from the goal, leave the old branch and list the new one."""
         best = self._choose()
-        if best is self._goal and (self._backlog or self._ledger.head is best):
+        if best is self._goal and (self._backlog or self._utxos.head is best):
             return
         self._backlog.clear()
-        self._goal = self._ledger.head
-        fork = self.tree.fork(self._ledger.head, best)
+        self._goal = self._utxos.head
+        fork = self.tree.fork(self._utxos.head, best)
         if self.pipeline.tickets and (
-            fork is not self._ledger.head or not all(self.pipeline.tickets[-1].coins)
+            fork is not self._utxos.head or not all(self.pipeline.tickets[-1].coins)
         ):
             return  # their verdicts may change the choice
-        while self._ledger.head is not fork:
+        while self._utxos.head is not fork:
             if not self._disconnect() or time.monotonic() > deadline or self._cache_is_full():
-                self._goal = self._ledger.head
+                self._goal = self._utxos.head
                 return
         self._goal, self._backlog = best, deque(self.tree.path(fork, best))
 
@@ -287,7 +291,7 @@ class Chain:
         if is_new and (not entry.stored or entry in self.damaged):
             self._store(body, result)
 
-        best, head = self._choose(), self._ledger.head
+        best, head = self._choose(), self._utxos.head
         if entry.parent is not head or self.tree.ancestor(best, entry.height) is not entry:
             return None  # `_plan` has it read back if its turn comes
         if self.pipeline.tickets and not all(self.pipeline.tickets[-1].coins):
@@ -295,14 +299,11 @@ class Chain:
         if self._goal is head:
             self._goal = entry
         try:
-            self._coins_are_whole = False
-            coins = self._ledger.apply(entry, result.effects)
+            coins = self._utxos.apply(entry, result.effects)
         except Rejection as rejection:
-            self._coins_are_whole = True
             rejection.height, rejection.block_hash = entry.height, entry.hash
             self._reject(Rejected(entry, rejection, body.sender))
             return None
-        self._coins_are_whole = True
         return coins
 
     def _store(self, body: Body, summary: Summary) -> None:
@@ -316,31 +317,35 @@ class Chain:
     def _on_verdict(self, ticket: Ticket) -> None:
         entry, summary = ticket.entry, ticket.summary
         if rejection := ticket.rejection:
-            self._unwind([ticket, *self.pipeline.recall()])
+            self._unwind()
             self._reject(Rejected(entry, rejection, ticket.sender, ticket.coins))
             return
         if entry.undo is None:
             try:
                 self.store.write_undo(entry, cast(list[bytes], ticket.coins))
             except OSError:
-                self._unwind([ticket, *self.pipeline.recall()])
+                self._unwind()
                 raise
-        self.coin_count -= self._ledger.confirm(entry)
-        self.active.append(entry)
-        self.coin_count += len(summary.effects.created) - len(ticket.coins)
-        self._tell(Connected(entry, summary.tx_count, summary.input_count, summary.size, ticket.seconds))
+        self._utxos.confirm()
+        self._moved = True
+        contents = Contents(
+            entry.height,
+            lambda: self.read_block(entry),
+            lambda: cast(list[bytes], ticket.coins),
+            summary.outline,
+        )
+        self._tell(
+            Connected(entry, summary.tx_count, summary.input_count, summary.size, ticket.seconds, contents)
+        )
 
     def _reject(self, event: Rejected) -> None:
         if event.rejection.kind is Kind.INVALID:
             self.invalidate(event.entry)
         self._tell(event)
 
-    def _unwind(self, tickets: list[Ticket]) -> None:
-        self._coins_are_whole = False
-        for ticket in reversed(tickets):
-            if ticket.entry is self._ledger.head:
-                self._ledger.revert(ticket.summary.effects, ticket.coins)
-        self._coins_are_whole = True
+    def _unwind(self) -> None:
+        self.pipeline.recall()
+        self._utxos.unwind()
 
     def _disconnect(self) -> bool:
         entry = self.tip
@@ -349,13 +354,15 @@ class Chain:
         except Damaged:
             self._stuck = True
             return False
-        effects, coins = block_effects(block, entry.height)[0], self.store.read_undo(entry)
-        self._coins_are_whole = False
-        self._ledger.revert(effects, coins)
-        self.active.pop()
-        self.coin_count = self.store.coins.count
-        self._coins_are_whole = True
-        self._tell(Disconnected(entry))
+        (effects, own_coins), coins = block_effects(block, entry.height), self.store.read_undo(entry)
+        self._utxos.disconnect(effects, coins)
+        self._moved = True
+        prepared = outline(block, own_coins, self._events.needs)
+        self._tell(
+            Disconnected(
+                entry, Contents(entry.height, lambda: self.read_block(entry), lambda: coins, prepared)
+            )
+        )
         return True
 
     # Committing
@@ -373,7 +380,7 @@ class Chain:
         return age > COMMIT_WHEN_IDLE and self._is_dirty() and (age > COMMIT_WHEN_BUSY or self.idle)
 
     def _commit(self) -> None:
-        assert self._ledger.head is self.tip
+        assert self._utxos.head is self.tip
         started = time.monotonic()
         self.store.commit(self.tip)
         self._commit_requested = False
@@ -382,7 +389,3 @@ class Chain:
         if not self._busy_since:
             self._busy_seconds += self._committed_at - started
         self._tell(Committed(self.tip))
-
-    def _tell(self, event: Event) -> None:
-        for listener in self.listeners:
-            listener(event)

@@ -1,8 +1,13 @@
-"""What a chain tells its listeners. They are called inside `Chain.poll`, so they must be quick."""
+"""What a chain tells its listeners. They are called inside `Chain.poll`, so they must be quick.
+
+While a listener runs, the chain's view shows the state that the event describes.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from validator.chain.contents import Contents, Need
 from validator.chain.tree import Entry
 from validator.consensus.rejection import Rejection
 
@@ -15,9 +20,19 @@ class Connected(NamedTuple):
     input_count: int
     size: int
     seconds: float  # of the workers' time
+    contents: Contents
 
 
 class Disconnected(NamedTuple):
+    """The block was the tip, and now its parent is."""
+
+    entry: Entry
+    contents: Contents
+
+
+class Settled(NamedTuple):
+    """Blocks were connected or disconnected, and no reorganisation is half done: this is the new tip."""
+
     entry: Entry
 
 
@@ -44,5 +59,50 @@ class Committed(NamedTuple):
     entry: Entry
 
 
-Event = Connected | Disconnected | Rejected | FoundDamaged | Committed
+Event = Connected | Disconnected | Settled | Rejected | FoundDamaged | Committed
 Listener = Callable[[Event], None]
+
+
+@dataclass(eq=False)
+class Subscription:
+    """One listener's place among a chain's. `needs` may be changed at any time, and `with` cancels it."""
+
+    _events: "Events"
+    _listener: Listener
+    needs: Need
+
+    def cancel(self) -> None:
+        if self in self._events.subscriptions:
+            self._events.subscriptions.remove(self)
+            self._events.listeners.remove(self._listener)
+
+    def __enter__(self) -> "Subscription":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+
+
+class Events:
+    """A chain's listeners, in the order that they subscribed, and what they need."""
+
+    def __init__(self) -> None:
+        self.listeners: list[Listener] = []
+        self.subscriptions: list[Subscription] = []
+
+    def subscribe(self, listener: Listener, needs: Need = Need.NOTHING) -> Subscription:
+        """Hear every event from now on, and have the workers prepare these parts of each block's contents."""
+        self.listeners.append(listener)
+        self.subscriptions.append(Subscription(self, listener, needs))
+        return self.subscriptions[-1]
+
+    @property
+    def needs(self) -> int:
+        needs = 0
+        for subscription in self.subscriptions:
+            needs |= subscription.needs.value
+        return needs
+
+    def tell(self, event: Event) -> None:
+        for listener in self.listeners.copy():  # a listener may cancel itself
+            listener(event)

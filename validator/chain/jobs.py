@@ -4,6 +4,7 @@ import io
 import pickle
 from typing import NamedTuple
 
+from validator.chain.contents import Outline
 from validator.consensus.blocks import Position
 from validator.consensus.effects import Effects
 from validator.consensus.rejection import Rejection
@@ -14,6 +15,7 @@ class Parse(NamedTuple):
 
     job: int
     blocks: list[tuple[bytes, Position]]
+    needs: int
 
 
 class Summary(NamedTuple):
@@ -21,6 +23,7 @@ class Summary(NamedTuple):
     size: int
     tx_count: int
     input_count: int
+    outline: Outline | None
 
 
 class Parsed(NamedTuple):

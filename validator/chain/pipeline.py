@@ -103,7 +103,7 @@ class Pipeline:
         if filenos:
             poller.poll(timeout * 1000)
 
-    def fill(self, next_body: Callable[[], Body | None]) -> None:
+    def fill(self, next_body: Callable[[], Body | None], needs: int = 0) -> None:
         """Start on blocks for as long as there are some and a worker has room."""
         while (seat := min(self._seats, key=lambda seat: seat.load)).load < WORKER_BYTES:
             bodies, load = [], 0
@@ -115,7 +115,7 @@ class Pipeline:
             job = next(self._ids)
             seat.assign(job, load)
             self._parsing[job] = seat, bodies
-            seat.worker.send(Parse(job, [(body.raw, body.entry.position) for body in bodies]))
+            seat.worker.send(Parse(job, [(body.raw, body.entry.position) for body in bodies], needs))
 
     def receive(self, find_coins: FindCoins) -> None:
         """Take in what the workers have finished, calling `find_coins` for each parsed block in order."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from script.batch import BatchVerifier
 from script.block import Block
 from script.curve import Verifier
+from validator.chain.contents import outline
 from validator.chain.jobs import Parse, Parsed, Spending, Summary, Verdict, Verified, Verify, encode
 from validator.consensus.blocks import Position, check_block, check_block_in_context, parse_block
 from validator.consensus.effects import block_effects, coins_of_inputs
@@ -49,18 +50,24 @@ class Worker:
         results: list[Summary | Rejection] = []
         for place, (raw, position) in enumerate(message.blocks):
             try:
-                kept[place], summary = self._examine(raw, position)
+                kept[place], summary = self._examine(raw, position, message.needs)
                 results.append(summary)
             except Rejection as rejection:
                 results.append(rejection.with_traceback(None))
         self._reply(Parsed(message.job, results, perf_counter() - started))
 
-    def _examine(self, raw: bytes, position: Position) -> tuple[_Kept, Summary]:
+    def _examine(self, raw: bytes, position: Position, needs: int = 0) -> tuple[_Kept, Summary]:
         block = parse_block(raw)
         legacy_costs = check_block(block, self._network)
         check_block_in_context(block, position, self._network)
         effects, own_coins = block_effects(block, position.height)
-        summary = Summary(effects, block.size, len(block.transactions), len(own_coins))
+        summary = Summary(
+            effects,
+            block.size,
+            len(block.transactions),
+            len(own_coins),
+            outline(block, own_coins, needs) if needs else None,
+        )
         return _Kept(raw, position, block, legacy_costs, own_coins), summary
 
     def verify(self, message: Verify) -> None:
