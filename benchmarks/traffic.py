@@ -9,7 +9,7 @@ from benchmarks.worst import WorstBlock
 from script import opcodes as op
 from script.program import push
 from script.transaction import outpoint
-from validator.consensus.spending import COINBASE_MATURITY
+from validator.consensus.inputs import COINBASE_MATURITY
 from validator.synthetic.keys import Key, Signer
 from validator.synthetic.locks import Lock, ScriptType, new_lock, tapscript_lock
 from validator.synthetic.mining import genesis, mine

@@ -61,6 +61,16 @@ class Block:
         return 3 * self.base_size + self.size
 
 
+def header_of(data: bytes) -> bytes:
+    """The header that a serialised block starts with."""
+    return data[:HEADER_SIZE]
+
+
+def parent_hash_of(data: bytes) -> bytes:
+    """The parent's hash in a serialised header or block."""
+    return data[4:36]
+
+
 def block_hash(data: bytes) -> bytes:
     """The hash of a serialised header or block."""
     return hash256(data[:HEADER_SIZE])

@@ -7,9 +7,10 @@ import struct
 from typing import NamedTuple
 
 from script.encoding import read_compact_size
-from script.transaction import pack_u32
+from script.transaction import pack_u32, serialize_output
 
 read_origin_and_amount = struct.Struct("<Iq").unpack_from
+_OUTPUT = 4
 _SCRIPT = 12
 
 
@@ -21,12 +22,33 @@ class Coin(NamedTuple):
 
     @staticmethod
     def parse(coin: bytes) -> "Coin":
-        origin, amount = read_origin_and_amount(coin)
-        return Coin(origin >> 1, bool(origin & 1), amount, script_of(coin))
+        return Coin(height_of(coin), is_from_coinbase(coin), amount_of(coin), script_of(coin))
+
+    def serialize(self) -> bytes:
+        return pack_origin(self.height, self.is_coinbase) + serialize_output(self.amount, self.script_pubkey)
 
 
 def pack_origin(height: int, is_coinbase: bool) -> bytes:
     return pack_u32(2 * height + is_coinbase)
+
+
+def height_of(coin: bytes) -> int:
+    origin: int = read_origin_and_amount(coin)[0]
+    return origin >> 1
+
+
+def is_from_coinbase(coin: bytes) -> bool:
+    return coin[0] & 1 == 1
+
+
+def amount_of(coin: bytes) -> int:
+    amount: int = read_origin_and_amount(coin)[1]
+    return amount
+
+
+def output_of(coin: bytes) -> bytes:
+    """The output as its transaction serialised it."""
+    return coin[_OUTPUT:]
 
 
 def script_of(coin: bytes) -> bytes:

@@ -3,7 +3,7 @@
 from enum import Enum
 
 
-class Code(Enum):
+class ScriptErrorCode(Enum):
     """Core's script errors. The text is part of a block's reject reason, so it has to match to the letter."""
 
     EVAL_FALSE = "Script evaluated without error but finished with a false/empty top stack element"
@@ -64,7 +64,7 @@ class Code(Enum):
 class ScriptError(Exception):
     """The spend is invalid. Any other exception from this package is never a verdict."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: ScriptErrorCode) -> None:
         super().__init__(code)
         self.code = code
 
@@ -74,3 +74,6 @@ class ScriptError(Exception):
 
 class PrevoutsMissing(Exception):
     """No verdict: a taproot signature covers spent outputs that were not given."""
+
+
+Code = ScriptErrorCode

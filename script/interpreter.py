@@ -6,7 +6,7 @@ import sys
 from script import hashes, signatures
 from script import opcodes as op
 from script import operations as do
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.flags import MINIMALDATA
 from script.machine import MAX_ITEM_SIZE, MAX_OPS, MAX_STACK_SIZE, TAPSCRIPT, Handler, Machine, Stack
 from script.opcodes import OP_16, OP_PUSHDATA4
@@ -24,7 +24,7 @@ _NEVER_SKIPPED = frozenset([*range(op.OP_IF, op.OP_ENDIF + 1), op.OP_CODESEPARAT
 _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_1NEGATE: (0, do.constant(-1)),
     **{op.OP_1 + n - 1: (0, do.constant(n)) for n in range(1, 17)},
-    **dict.fromkeys(_DISABLED, (0, do.fail(Code.DISABLED_OPCODE))),
+    **dict.fromkeys(_DISABLED, (0, do.fail(ScriptErrorCode.DISABLED_OPCODE))),
     **dict.fromkeys([op.OP_NOP1, *range(op.OP_NOP4, op.OP_NOP10 + 1)], (0, do.upgradable_nop)),
     op.OP_NOP: (0, do.nop),
     op.OP_IF: (0, do.branch(taken_when=True)),
@@ -32,7 +32,7 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_ELSE: (0, do.else_),
     op.OP_ENDIF: (0, do.endif),
     op.OP_VERIFY: (1, do.verify),
-    op.OP_RETURN: (0, do.fail(Code.OP_RETURN)),
+    op.OP_RETURN: (0, do.fail(ScriptErrorCode.OP_RETURN)),
     op.OP_TOALTSTACK: (1, do.to_altstack),
     op.OP_FROMALTSTACK: (0, do.from_altstack),
     op.OP_2DROP: (2, do.remove(depth=2, count=2)),
@@ -54,7 +54,7 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_TUCK: (2, do.tuck),
     op.OP_SIZE: (1, do.size),
     op.OP_EQUAL: (2, do.equal),
-    op.OP_EQUALVERIFY: (2, do.then_verify(do.equal, Code.EQUALVERIFY)),
+    op.OP_EQUALVERIFY: (2, do.then_verify(do.equal, ScriptErrorCode.EQUALVERIFY)),
     op.OP_1ADD: (1, do.unary(lambda a: a + 1)),
     op.OP_1SUB: (1, do.unary(lambda a: a - 1)),
     op.OP_NEGATE: (1, do.unary(operator.neg)),
@@ -66,7 +66,7 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_BOOLAND: (2, do.binary(lambda a, b: a != 0 and b != 0)),
     op.OP_BOOLOR: (2, do.binary(lambda a, b: a != 0 or b != 0)),
     op.OP_NUMEQUAL: (2, do.binary(operator.eq)),
-    op.OP_NUMEQUALVERIFY: (2, do.then_verify(do.binary(operator.eq), Code.NUMEQUALVERIFY)),
+    op.OP_NUMEQUALVERIFY: (2, do.then_verify(do.binary(operator.eq), ScriptErrorCode.NUMEQUALVERIFY)),
     op.OP_NUMNOTEQUAL: (2, do.binary(operator.ne)),
     op.OP_LESSTHAN: (2, do.binary(operator.lt)),
     op.OP_GREATERTHAN: (2, do.binary(operator.gt)),
@@ -82,20 +82,23 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_HASH256: (1, do.digest(hashes.hash256)),
     op.OP_CODESEPARATOR: (0, do.codeseparator),
     op.OP_CHECKSIG: (2, signatures.checksig),
-    op.OP_CHECKSIGVERIFY: (2, do.then_verify(signatures.checksig, Code.CHECKSIGVERIFY)),
+    op.OP_CHECKSIGVERIFY: (2, do.then_verify(signatures.checksig, ScriptErrorCode.CHECKSIGVERIFY)),
     op.OP_CHECKMULTISIG: (0, signatures.checkmultisig),
-    op.OP_CHECKMULTISIGVERIFY: (0, do.then_verify(signatures.checkmultisig, Code.CHECKMULTISIGVERIFY)),
+    op.OP_CHECKMULTISIGVERIFY: (
+        0,
+        do.then_verify(signatures.checkmultisig, ScriptErrorCode.CHECKMULTISIGVERIFY),
+    ),
     op.OP_CHECKLOCKTIMEVERIFY: (0, do.checklocktimeverify),
     op.OP_CHECKSEQUENCEVERIFY: (0, do.checksequenceverify),
     op.OP_CHECKSIGADD: (0, signatures.checksigadd),
 }
-_TABLE = [_OPERATIONS.get(opcode, (0, do.fail(Code.BAD_OPCODE))) for opcode in range(256)]
+_TABLE = [_OPERATIONS.get(opcode, (0, do.fail(ScriptErrorCode.BAD_OPCODE))) for opcode in range(256)]
 
 
 def run_script(m: Machine, script: bytes, stack: Stack, dialect: str, role: str) -> None:
     """Run a legacy or segwit v0 script on `stack`, in place. `role` names it in a trace."""
     if len(script) > MAX_SCRIPT_SIZE:
-        raise ScriptError(Code.SCRIPT_SIZE)
+        raise ScriptError(ScriptErrorCode.SCRIPT_SIZE)
     instructions, truncated = split(script)
     run_instructions(m, instructions, truncated, stack, dialect, role)
 
@@ -119,27 +122,27 @@ def run_instructions(
         if opcode <= OP_PUSHDATA4:
             data = instruction[DATA_OFFSET[opcode] :]
             if len(data) > MAX_ITEM_SIZE:
-                raise ScriptError(Code.PUSH_SIZE)
+                raise ScriptError(ScriptErrorCode.PUSH_SIZE)
             if m.skipped_ifs:
                 continue
             if m.flags & MINIMALDATA and not is_minimal_push(instruction):
-                raise ScriptError(Code.MINIMALDATA)
+                raise ScriptError(ScriptErrorCode.MINIMALDATA)
             stack.append(data)
         else:
             if opcode > OP_16:
                 m.ops_left -= 1
                 if m.ops_left < 0:
-                    raise ScriptError(Code.OP_COUNT)
+                    raise ScriptError(ScriptErrorCode.OP_COUNT)
             if m.skipped_ifs and opcode not in _NEVER_SKIPPED:
                 continue
             needed, handler = _TABLE[opcode]
             if len(stack) < needed:
-                raise ScriptError(Code.INVALID_STACK_OPERATION)
+                raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
             handler(m, stack)
         if len(stack) + len(altstack) > MAX_STACK_SIZE:
-            raise ScriptError(Code.STACK_SIZE)
+            raise ScriptError(ScriptErrorCode.STACK_SIZE)
 
     if truncated:
-        raise ScriptError(Code.BAD_OPCODE)
+        raise ScriptError(ScriptErrorCode.BAD_OPCODE)
     if m.open_ifs:
-        raise ScriptError(Code.UNBALANCED_CONDITIONAL)
+        raise ScriptError(ScriptErrorCode.UNBALANCED_CONDITIONAL)

@@ -1,6 +1,6 @@
 """Stack items as numbers and as truth values: little-endian, with the sign in the top bit."""
 
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 
 FALSE = b""
 TRUE = b"\x01"
@@ -18,9 +18,9 @@ def decode_number(item: bytes, minimal: int = 0, max_size: int = 4) -> int:
         return 0
     size, last = len(item), item[-1]
     if size > max_size:
-        raise ScriptError(Code.SCRIPTNUM)
+        raise ScriptError(ScriptErrorCode.SCRIPTNUM)
     if minimal and not last & 0x7F and (size == 1 or not item[-2] & 0x80):
-        raise ScriptError(Code.SCRIPTNUM)
+        raise ScriptError(ScriptErrorCode.SCRIPTNUM)
     n = last if size == 1 else int.from_bytes(item, "little")
     return (1 << (8 * size - 1)) - n if last & 0x80 else n
 

@@ -6,7 +6,7 @@ The interpreter's table says how many items each needs, and checks that before c
 from collections.abc import Callable
 
 from script import flags
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.flags import MINIMALDATA
 from script.machine import LEGACY, SEGWIT_V0, TAPSCRIPT, Handler, Machine, Stack
 from script.numbers import FALSE, TRUE, decode_number, encode_number, is_true
@@ -21,20 +21,20 @@ from script.transaction import (
 
 def require_items(stack: Stack, count: int) -> None:
     if len(stack) < count:
-        raise ScriptError(Code.INVALID_STACK_OPERATION)
+        raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
 
 
 # Flow control
 
 
-def fail(code: Code) -> Handler:
+def fail(code: ScriptErrorCode) -> Handler:
     def run(m: Machine, stack: Stack) -> None:
         raise ScriptError(code)
 
     return run
 
 
-def then_verify(first: Handler, code: Code) -> Handler:
+def then_verify(first: Handler, code: ScriptErrorCode) -> Handler:
     def run(m: Machine, stack: Stack) -> None:
         first(m, stack)
         if stack[-1] != TRUE:
@@ -50,7 +50,7 @@ def nop(m: Machine, stack: Stack) -> None:
 
 def upgradable_nop(m: Machine, stack: Stack) -> None:
     if m.flags & flags.DISCOURAGE_UPGRADABLE_NOPS:
-        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_NOPS)
+        raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_NOPS)
 
 
 def branch(taken_when: bool) -> Handler:
@@ -66,22 +66,22 @@ def _pop_condition(m: Machine, stack: Stack) -> bool:
     require_items(stack, 1)
     if stack[-1] not in (FALSE, TRUE):
         if m.dialect == TAPSCRIPT:
-            raise ScriptError(Code.TAPSCRIPT_MINIMALIF)
+            raise ScriptError(ScriptErrorCode.TAPSCRIPT_MINIMALIF)
         if m.dialect == SEGWIT_V0 and m.flags & flags.MINIMALIF:
-            raise ScriptError(Code.MINIMALIF)
+            raise ScriptError(ScriptErrorCode.MINIMALIF)
     return is_true(stack.pop())
 
 
 def else_(m: Machine, stack: Stack) -> None:
     if not m.open_ifs:
-        raise ScriptError(Code.UNBALANCED_CONDITIONAL)
+        raise ScriptError(ScriptErrorCode.UNBALANCED_CONDITIONAL)
     if m.skipped_ifs <= 1:  # deeper inside a skipped branch, both halves are skipped
         m.skipped_ifs = 1 - m.skipped_ifs
 
 
 def endif(m: Machine, stack: Stack) -> None:
     if not m.open_ifs:
-        raise ScriptError(Code.UNBALANCED_CONDITIONAL)
+        raise ScriptError(ScriptErrorCode.UNBALANCED_CONDITIONAL)
     m.open_ifs -= 1
     if m.skipped_ifs:
         m.skipped_ifs -= 1
@@ -89,13 +89,13 @@ def endif(m: Machine, stack: Stack) -> None:
 
 def verify(m: Machine, stack: Stack) -> None:
     if not is_true(stack[-1]):
-        raise ScriptError(Code.VERIFY)
+        raise ScriptError(ScriptErrorCode.VERIFY)
     stack.pop()
 
 
 def codeseparator(m: Machine, stack: Stack) -> None:
     if m.dialect == LEGACY and m.flags & flags.CONST_SCRIPTCODE:
-        raise ScriptError(Code.OP_CODESEPARATOR)
+        raise ScriptError(ScriptErrorCode.OP_CODESEPARATOR)
     if not m.skipped_ifs:
         m.codeseparator = m.position
 
@@ -139,7 +139,7 @@ def to_altstack(m: Machine, stack: Stack) -> None:
 
 def from_altstack(m: Machine, stack: Stack) -> None:
     if not m.altstack:
-        raise ScriptError(Code.INVALID_ALTSTACK_OPERATION)
+        raise ScriptError(ScriptErrorCode.INVALID_ALTSTACK_OPERATION)
     stack.append(m.altstack.pop())
 
 
@@ -155,7 +155,7 @@ def depth(m: Machine, stack: Stack) -> None:
 def _pop_index(m: Machine, stack: Stack) -> int:
     n = decode_number(stack.pop(), m.flags & MINIMALDATA)
     if not 0 <= n < len(stack):
-        raise ScriptError(Code.INVALID_STACK_OPERATION)
+        raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
     return -1 - n
 
 
@@ -218,7 +218,7 @@ def _lock_operand(m: Machine, stack: Stack) -> int:
     require_items(stack, 1)
     lock = decode_number(stack[-1], m.flags & MINIMALDATA, max_size=5)
     if lock < 0:
-        raise ScriptError(Code.NEGATIVE_LOCKTIME)
+        raise ScriptError(ScriptErrorCode.NEGATIVE_LOCKTIME)
     return lock
 
 
@@ -229,7 +229,7 @@ def checklocktimeverify(m: Machine, stack: Stack) -> None:
     lock, tx = _lock_operand(m, stack), m.hasher.tx
     same_kind = (lock < LOCKTIME_THRESHOLD) == (tx.locktime < LOCKTIME_THRESHOLD)
     if not same_kind or lock > tx.locktime or tx.sequences[m.index] == SEQUENCE_FINAL:
-        raise ScriptError(Code.UNSATISFIED_LOCKTIME)
+        raise ScriptError(ScriptErrorCode.UNSATISFIED_LOCKTIME)
 
 
 def checksequenceverify(m: Machine, stack: Stack) -> None:
@@ -243,4 +243,4 @@ def checksequenceverify(m: Machine, stack: Stack) -> None:
     in_force = tx.version >= 2 and not sequence & SEQUENCE_DISABLE
     same_kind = lock & SEQUENCE_IS_TIME == sequence & SEQUENCE_IS_TIME
     if not in_force or not same_kind or lock & SEQUENCE_VALUE > sequence & SEQUENCE_VALUE:
-        raise ScriptError(Code.UNSATISFIED_LOCKTIME)
+        raise ScriptError(ScriptErrorCode.UNSATISFIED_LOCKTIME)

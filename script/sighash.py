@@ -4,7 +4,7 @@ import struct
 from collections.abc import Sequence
 
 from script.encoding import compact_size, with_length
-from script.errors import Code, PrevoutsMissing, ScriptError
+from script.errors import PrevoutsMissing, ScriptError, ScriptErrorCode
 from script.hashes import Hasher, hash256, new_sha256, sha256, tagged_hash
 from script.opcodes import OP_CODESEPARATOR
 from script.program import DATA_OFFSET, split
@@ -133,7 +133,7 @@ class SignatureHasher:
         """A key path spend has no `leaf_hash`, and a spend without an annex no `annex_hash`."""
         tx, mode = self.tx, hash_type & 3
         if hash_type not in TAPROOT_HASH_TYPES or (mode == SINGLE and index >= len(tx.outputs)):
-            raise ScriptError(Code.SCHNORR_SIG_HASHTYPE)
+            raise ScriptError(ScriptErrorCode.SCHNORR_SIG_HASHTYPE)
         if self._taproot is None:
             outpoints, sequences, outputs = self._lists or self._hash_lists()
             amounts = sha256(b"".join(map(pack_amount, self.amounts)))

@@ -3,7 +3,7 @@
 from script import flags, sighash
 from script.curve import ORDER
 from script.der import is_strict_der, parse_lax_der
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.machine import LEGACY, SEGWIT_V0, TAPSCRIPT, Machine, Stack
 from script.numbers import FALSE, TRUE, decode_number, encode_number
 from script.operations import require_items
@@ -22,14 +22,14 @@ def checksig(m: Machine, stack: Stack) -> None:
     else:
         valid = _check_ecdsa(m, sig, key, _script_code(m, [sig]))
         if not valid and sig and m.flags & flags.NULLFAIL:
-            raise ScriptError(Code.NULLFAIL)
+            raise ScriptError(ScriptErrorCode.NULLFAIL)
     stack.pop()
     stack[-1] = TRUE if valid else FALSE
 
 
 def checksigadd(m: Machine, stack: Stack) -> None:
     if m.dialect != TAPSCRIPT:
-        raise ScriptError(Code.BAD_OPCODE)
+        raise ScriptError(ScriptErrorCode.BAD_OPCODE)
     require_items(stack, 3)
     sig, count, key = stack[-3:]
     total = decode_number(count, m.flags & flags.MINIMALDATA) + _check_tapscript(m, sig, key)
@@ -39,19 +39,19 @@ def checksigadd(m: Machine, stack: Stack) -> None:
 def checkmultisig(m: Machine, stack: Stack) -> None:
     """From the top of the stack: key count, keys, signature count, signatures, and one unused item."""
     if m.dialect == TAPSCRIPT:
-        raise ScriptError(Code.TAPSCRIPT_CHECKMULTISIG)
+        raise ScriptError(ScriptErrorCode.TAPSCRIPT_CHECKMULTISIG)
     minimal = m.flags & flags.MINIMALDATA
     require_items(stack, 1)
     key_count = decode_number(stack[-1], minimal)
     if not 0 <= key_count <= MAX_MULTISIG_KEYS:
-        raise ScriptError(Code.PUBKEY_COUNT)
+        raise ScriptError(ScriptErrorCode.PUBKEY_COUNT)
     m.ops_left -= key_count
     if m.ops_left < 0:
-        raise ScriptError(Code.OP_COUNT)
+        raise ScriptError(ScriptErrorCode.OP_COUNT)
     require_items(stack, key_count + 2)
     sig_count = decode_number(stack[-key_count - 2], minimal)
     if not 0 <= sig_count <= key_count:
-        raise ScriptError(Code.SIG_COUNT)
+        raise ScriptError(ScriptErrorCode.SIG_COUNT)
     used = key_count + sig_count + 3
     require_items(stack, used)
     keys, sigs = stack[-key_count - 1 : -1], stack[1 - used : -key_count - 2]
@@ -64,9 +64,9 @@ def checkmultisig(m: Machine, stack: Stack) -> None:
             unmatched.pop()
 
     if unmatched and m.flags & flags.NULLFAIL and any(sigs):
-        raise ScriptError(Code.NULLFAIL)
+        raise ScriptError(ScriptErrorCode.NULLFAIL)
     if stack[-used] and m.flags & flags.NULLDUMMY:
-        raise ScriptError(Code.SIG_NULLDUMMY)
+        raise ScriptError(ScriptErrorCode.SIG_NULLDUMMY)
     stack[-used:] = [FALSE if unmatched else TRUE]
 
 
@@ -77,7 +77,7 @@ def _script_code(m: Machine, sigs: list[bytes]) -> bytes:
         pushes = [push(sig) for sig in sigs]
         kept = [instruction for instruction in instructions if instruction not in pushes]
         if len(kept) < len(instructions) and m.flags & flags.CONST_SCRIPTCODE:
-            raise ScriptError(Code.SIG_FINDANDDELETE)
+            raise ScriptError(ScriptErrorCode.SIG_FINDANDDELETE)
         instructions = kept
     return b"".join(instructions) + m.truncated
 
@@ -85,7 +85,7 @@ def _script_code(m: Machine, sigs: list[bytes]) -> bytes:
 def _check_ecdsa(m: Machine, sig: bytes, key: bytes, script_code: bytes) -> bool:
     """A bad encoding fails the script; a well-formed but wrong signature or a malformed key is only false."""
     if sig and m.flags & _NEEDS_STRICT_DER and not is_strict_der(sig):
-        raise ScriptError(Code.SIG_DER)
+        raise ScriptError(ScriptErrorCode.SIG_DER)
     if m.flags & _ENCODING_POLICY:
         _check_encoding_policy(m, sig, key)
     if not sig:
@@ -101,15 +101,15 @@ def _check_encoding_policy(m: Machine, sig: bytes, key: bytes) -> None:
     if sig and m.flags & flags.LOW_S:
         r, s = parse_lax_der(sig) or (0, 0)
         if r < ORDER and ORDER // 2 < s < ORDER:  # Core reads an overflowing signature as zero, which is low
-            raise ScriptError(Code.SIG_HIGH_S)
+            raise ScriptError(ScriptErrorCode.SIG_HIGH_S)
     compressed = len(key) == 33 and key[0] in (2, 3)
     if m.flags & flags.STRICTENC:
         if sig and not sighash.ALL <= sig[-1] & ~sighash.ANYONECANPAY <= sighash.SINGLE:
-            raise ScriptError(Code.SIG_HASHTYPE)
+            raise ScriptError(ScriptErrorCode.SIG_HASHTYPE)
         if not compressed and not (len(key) == 65 and key[0] == 4):
-            raise ScriptError(Code.PUBKEYTYPE)
+            raise ScriptError(ScriptErrorCode.PUBKEYTYPE)
     if m.flags & flags.WITNESS_PUBKEYTYPE and m.dialect == SEGWIT_V0 and not compressed:
-        raise ScriptError(Code.WITNESS_PUBKEYTYPE)
+        raise ScriptError(ScriptErrorCode.WITNESS_PUBKEYTYPE)
 
 
 def _check_tapscript(m: Machine, sig: bytes, key: bytes) -> bool:
@@ -117,14 +117,14 @@ def _check_tapscript(m: Machine, sig: bytes, key: bytes) -> bool:
     if sig:
         m.signature_budget -= SIGNATURE_COST
         if m.signature_budget < 0:
-            raise ScriptError(Code.TAPSCRIPT_VALIDATION_WEIGHT)
+            raise ScriptError(ScriptErrorCode.TAPSCRIPT_VALIDATION_WEIGHT)
     if len(key) == 32:
         if sig:
             require_schnorr(m, sig, key, m.leaf_hash, m.codeseparator)
     elif not key:
-        raise ScriptError(Code.TAPSCRIPT_EMPTY_PUBKEY)
+        raise ScriptError(ScriptErrorCode.TAPSCRIPT_EMPTY_PUBKEY)
     elif m.flags & flags.DISCOURAGE_UPGRADABLE_PUBKEYTYPE:
-        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_PUBKEYTYPE)
+        raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_PUBKEYTYPE)
     return bool(sig)
 
 
@@ -134,10 +134,10 @@ def require_schnorr(
     hash_type = sighash.DEFAULT
     if len(sig) != 64:
         if len(sig) != 65:
-            raise ScriptError(Code.SCHNORR_SIG_SIZE)
+            raise ScriptError(ScriptErrorCode.SCHNORR_SIG_SIZE)
         sig, hash_type = sig[:64], sig[64]
         if hash_type == sighash.DEFAULT:
-            raise ScriptError(Code.SCHNORR_SIG_HASHTYPE)
+            raise ScriptError(ScriptErrorCode.SCHNORR_SIG_HASHTYPE)
     digest = m.hasher.taproot(m.index, hash_type, m.annex_hash, leaf_hash, codeseparator)
     if not m.verifier.schnorr(sig, key, digest):
-        raise ScriptError(Code.SCHNORR_SIG)
+        raise ScriptError(ScriptErrorCode.SCHNORR_SIG)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from script.curve import Verifier
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.machine import Machine, Stack
 from script.opcodes import NAMES, OP_ELSE, OP_ENDIF, OP_PUSHDATA1
 from script.program import pushed_data
@@ -72,7 +72,7 @@ class Step(NamedTuple):
 class Trace:
     steps: list[Step] = field(default_factory=list)  # those that were kept
     step_count: int = 0
-    error: Code | None = None  # if there is one, the last step caused it
+    error: ScriptErrorCode | None = None  # if there is one, the last step caused it
 
 
 def trace_input(
@@ -142,7 +142,7 @@ class _Recorder(Verifier):
         self._count += 1
         self._checks = []
 
-    def finish(self, error: Code | None) -> Trace:
+    def finish(self, error: ScriptErrorCode | None) -> Trace:
         if error:
             if self._running is None:
                 self._role = _OUTSIDE

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from script import flags, taproot
 from script.encoding import with_length
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.hashes import sha256
 from script.interpreter import run_instructions, run_script
 from script.machine import LEGACY, MAX_ITEM_SIZE, MAX_STACK_SIZE, SEGWIT_V0, TAPSCRIPT, Machine, Stack
@@ -13,9 +13,9 @@ from script.opcodes import OP_0, OP_1, SUCCESS_OPCODES
 from script.program import is_p2sh, is_push_only, is_witness_program, push, split
 from script.sighash import SignatureHasher
 from script.signatures import SIGNATURE_COST, require_schnorr
+from script.templates import PAY_TO_ANCHOR
 from script.transaction import serialize_witness
 
-PAY_TO_ANCHOR = b"\x51\x02\x4e\x73"
 _SUCCESS_INSTRUCTIONS = frozenset(bytes([opcode]) for opcode in SUCCESS_OPCODES)
 
 
@@ -29,37 +29,37 @@ def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
     if native_segwit and not script_sig:
         # Running the two scripts would only push the version and the program, then test the program.
         if not is_true(script_pubkey[2:]):
-            raise ScriptError(Code.EVAL_FALSE)
+            raise ScriptError(ScriptErrorCode.EVAL_FALSE)
         _verify_witness(m, script_pubkey, witness, nested=False)
         return
 
     if m.flags & flags.SIGPUSHONLY and not is_push_only(script_sig):
-        raise ScriptError(Code.SIG_PUSHONLY)
+        raise ScriptError(ScriptErrorCode.SIG_PUSHONLY)
     arguments: Stack = []
     run_script(m, script_sig, arguments, LEGACY, "script_sig")
     stack = arguments.copy()
     run_script(m, script_pubkey, stack, LEGACY, "script_pubkey")
     _require_true_on_top(stack)
     if native_segwit:
-        raise ScriptError(Code.WITNESS_MALLEATED)
+        raise ScriptError(ScriptErrorCode.WITNESS_MALLEATED)
 
     if m.flags & flags.P2SH and is_p2sh(script_pubkey):
         if not is_push_only(script_sig):
-            raise ScriptError(Code.SIG_PUSHONLY)
+            raise ScriptError(ScriptErrorCode.SIG_PUSHONLY)
         stack = arguments
         redeem_script = stack.pop()
         run_script(m, redeem_script, stack, LEGACY, "redeem_script")
         _require_true_on_top(stack)
         if m.flags & flags.WITNESS and is_witness_program(redeem_script):
             if script_sig != push(redeem_script):
-                raise ScriptError(Code.WITNESS_MALLEATED_P2SH)
+                raise ScriptError(ScriptErrorCode.WITNESS_MALLEATED_P2SH)
             _verify_witness(m, redeem_script, witness, nested=True)
             return
 
     if m.flags & flags.CLEANSTACK and len(stack) != 1:
-        raise ScriptError(Code.CLEANSTACK)
+        raise ScriptError(ScriptErrorCode.CLEANSTACK)
     if m.flags & flags.WITNESS and witness:
-        raise ScriptError(Code.WITNESS_UNEXPECTED)
+        raise ScriptError(ScriptErrorCode.WITNESS_UNEXPECTED)
 
 
 def _verify_witness(m: Machine, script: bytes, witness: Sequence[bytes], nested: bool) -> None:
@@ -70,17 +70,17 @@ def _verify_witness(m: Machine, script: bytes, witness: Sequence[bytes], nested:
         elif len(program) == 32:
             _verify_p2wsh(m, program, list(witness))
         else:
-            raise ScriptError(Code.WITNESS_PROGRAM_WRONG_LENGTH)
+            raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_WRONG_LENGTH)
     elif version == OP_1 and len(program) == 32 and not nested:
         if m.flags & flags.TAPROOT:
             _verify_taproot(m, program, witness)
     elif m.flags & flags.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM and (nested or script != PAY_TO_ANCHOR):
-        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM)
+        raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM)
 
 
 def _verify_p2wpkh(m: Machine, key_hash: bytes, stack: Stack) -> None:
     if len(stack) != 2:
-        raise ScriptError(Code.WITNESS_PROGRAM_MISMATCH)
+        raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_MISMATCH)
     _require_small_items(stack)
     # DUP HASH160 <key hash> EQUALVERIFY CHECKSIG
     implied = [b"\x76", b"\xa9", b"\x14" + key_hash, b"\x88", b"\xac"]
@@ -90,10 +90,10 @@ def _verify_p2wpkh(m: Machine, key_hash: bytes, stack: Stack) -> None:
 
 def _verify_p2wsh(m: Machine, script_hash: bytes, stack: Stack) -> None:
     if not stack:
-        raise ScriptError(Code.WITNESS_PROGRAM_WITNESS_EMPTY)
+        raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_WITNESS_EMPTY)
     script = stack.pop()
     if sha256(script) != script_hash:
-        raise ScriptError(Code.WITNESS_PROGRAM_MISMATCH)
+        raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_MISMATCH)
     _require_small_items(stack)
     run_script(m, script, stack, SEGWIT_V0, "witness_script")
     _require_only_true(stack)
@@ -101,7 +101,7 @@ def _verify_p2wsh(m: Machine, script_hash: bytes, stack: Stack) -> None:
 
 def _verify_taproot(m: Machine, output_key: bytes, witness: Sequence[bytes]) -> None:
     if not witness:
-        raise ScriptError(Code.WITNESS_PROGRAM_WITNESS_EMPTY)
+        raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_WITNESS_EMPTY)
     stack = list(witness)
     has_annex = len(stack) > 1 and stack[-1][:1] == taproot.ANNEX_TAG
     m.annex_hash = sha256(with_length(stack.pop())) if has_annex else b""
@@ -111,28 +111,28 @@ def _verify_taproot(m: Machine, output_key: bytes, witness: Sequence[bytes]) -> 
 
     control, script = stack.pop(), stack.pop()
     if not taproot.is_control_size(len(control)):
-        raise ScriptError(Code.TAPROOT_WRONG_CONTROL_SIZE)
+        raise ScriptError(ScriptErrorCode.TAPROOT_WRONG_CONTROL_SIZE)
     leaf_version = control[0] & 0xFE
     m.leaf_hash = taproot.leaf_hash(script, leaf_version)
     if not taproot.commits_to(m.verifier, output_key, control, m.leaf_hash):
-        raise ScriptError(Code.WITNESS_PROGRAM_MISMATCH)
+        raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_MISMATCH)
     if leaf_version == taproot.TAPSCRIPT_LEAF:
         m.signature_budget = SIGNATURE_COST + len(serialize_witness(witness))
         _verify_tapscript(m, script, stack)
     elif m.flags & flags.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION:
-        raise ScriptError(Code.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION)
+        raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION)
 
 
 def _verify_tapscript(m: Machine, script: bytes, stack: Stack) -> None:
     instructions, truncated = split(script)
     if not _SUCCESS_INSTRUCTIONS.isdisjoint(instructions):  # beats every limit, and whatever follows it
         if m.flags & flags.DISCOURAGE_OP_SUCCESS:
-            raise ScriptError(Code.DISCOURAGE_OP_SUCCESS)
+            raise ScriptError(ScriptErrorCode.DISCOURAGE_OP_SUCCESS)
         return
     if truncated:
-        raise ScriptError(Code.BAD_OPCODE)
+        raise ScriptError(ScriptErrorCode.BAD_OPCODE)
     if len(stack) > MAX_STACK_SIZE:
-        raise ScriptError(Code.STACK_SIZE)
+        raise ScriptError(ScriptErrorCode.STACK_SIZE)
     _require_small_items(stack)
     run_instructions(m, instructions, b"", stack, TAPSCRIPT, "tapscript")
     _require_only_true(stack)
@@ -141,16 +141,16 @@ def _verify_tapscript(m: Machine, script: bytes, stack: Stack) -> None:
 def _require_small_items(stack: Stack) -> None:
     for item in stack:
         if len(item) > MAX_ITEM_SIZE:
-            raise ScriptError(Code.PUSH_SIZE)
+            raise ScriptError(ScriptErrorCode.PUSH_SIZE)
 
 
 def _require_true_on_top(stack: Stack) -> None:
     if not stack or not is_true(stack[-1]):
-        raise ScriptError(Code.EVAL_FALSE)
+        raise ScriptError(ScriptErrorCode.EVAL_FALSE)
 
 
 def _require_only_true(stack: Stack) -> None:
     if len(stack) != 1:
-        raise ScriptError(Code.CLEANSTACK)
+        raise ScriptError(ScriptErrorCode.CLEANSTACK)
     if stack[0] != TRUE and not is_true(stack[0]):
-        raise ScriptError(Code.EVAL_FALSE)
+        raise ScriptError(ScriptErrorCode.EVAL_FALSE)

@@ -22,7 +22,7 @@ from validator.chain.chain import Chain
 from validator.chain.submit import submit_block
 from validator.consensus.blocks import check_block, parse_block
 from validator.consensus.networks import REGTEST
-from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 
 HEIGHT = BASE.height + 1
 NONCE = bytes(range(32))
@@ -45,7 +45,7 @@ def test_parse_block():
     for size in range(len(raw)):
         with pytest.raises(Rejection, match="block-decode-failed") as caught:
             parse_block(raw[:size])
-        assert caught.value.kind is Kind.BAD_COPY
+        assert caught.value.kind is RejectionKind.BAD_COPY
 
 
 def test_a_block_template_may_be_checked_without_its_proof_of_work():

@@ -11,7 +11,7 @@ from tests.support.forge import BASE, LATE_FORKS, easy_testnet, extend, genesis_
 from validator.chain.tree import HeaderTree
 from validator.consensus.headers import Link, check_header_in_context, check_proof_of_work, required_bits
 from validator.consensus.networks import TESTNET3, TESTNET4
-from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import bits_from_target, target_from_bits, work_from_bits
 
 HARD, MINIMUM = 0x2000FFFF, 0x207FFFFF
@@ -229,7 +229,7 @@ def test_a_header_that_was_too_early_is_fine_later():
     tree, block = HeaderTree(EASY), mine(genesis_of(EASY))
     with pytest.raises(Rejection, match="time-too-new") as caught:
         tree.accept(block.raw, block.header.time - 7201)
-    assert caught.value.kind is Kind.TOO_EARLY
+    assert caught.value.kind is RejectionKind.TOO_EARLY
     assert tree.accept(block.raw, block.header.time - 7200) is tree.best_header
 
 

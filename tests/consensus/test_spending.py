@@ -26,14 +26,14 @@ from tests.support.forge import (
 )
 from validator.chain.chain import Chain
 from validator.chain.submit import Submission, submit_block
+from validator.consensus.inputs import pays_a_fee, spends_mature_coins_in_range
 from validator.consensus.networks import REGTEST, TESTNET3, TESTNET4
 from validator.consensus.rejection import Rejection
 from validator.consensus.sigops import spending_cost
 from validator.consensus.spending import (
+    has_fees_in_range,
     overwrites_no_coin,
-    pays_a_fee,
     script_flags_for,
-    spends_mature_coins_in_range,
     subsidy,
 )
 from validator.synthetic.keys import Signer
@@ -109,11 +109,14 @@ def test_pays_a_fee(verdict):
     assert verdict(mine(BASE, spend(MATURE[0], TxOut(REWARD, ANYONE)))) is None
     assert verdict(mine(BASE, over)) == "bad-txns-in-belowout"
     assert verdict(mine(BASE, spend(MATURE[1], TxOut(0, ANYONE)), over)) == "bad-txns-in-belowout"
+    assert pays_a_fee(UNFUNDED, [1]) == 1
 
+
+def test_has_fees_in_range():
     # No valid chain holds enough for this.
-    assert pays_a_fee(UNFUNDED, [1], ALL_MONEY - 1) == 1
+    has_fees_in_range(ALL_MONEY)
     with pytest.raises(Rejection, match="bad-txns-accumulated-fee-outofrange"):
-        pays_a_fee(UNFUNDED, [2], ALL_MONEY - 1)
+        has_fees_in_range(ALL_MONEY + 1)
 
 
 def test_has_passed_its_relative_locks(verdict):

@@ -8,7 +8,7 @@ import pytest
 
 from script import interpreter, multiply, operations, sighash, signatures
 from script.curve import Verifier
-from script.errors import Code
+from script.errors import ScriptErrorCode
 from script.transaction import Transaction
 from tests.differential import harness
 from tests.differential.harness import FIXTURES, Disagreement, Run, case_from, compare, tapes
@@ -39,7 +39,9 @@ def test_no_disagreement():
     assert 0.6 < run.accepted["scripts"] / run.cases["scripts"] < 0.8
     assert all(run.accepted[target] > run.cases[target] / 10 for target in ("transactions", "blocks"))
     assert run.full_batches
-    unseen = {code.name for code in Code if "DISCOURAGE" not in code.name} - POLICY - set(run.outcomes)
+    unseen = (
+        {code.name for code in ScriptErrorCode if "DISCOURAGE" not in code.name} - POLICY - set(run.outcomes)
+    )
     assert unseen <= {"SCHNORR_SIG"} and run.outcomes["deferred check"] and len(LEGAL_FLAG_SETS) == 96
 
 

@@ -6,7 +6,7 @@ from script import flags
 from script.curve import ORDER
 from script.der import is_strict_der, parse_lax_der
 from script.encoding import DecodeError, compact_size, read_compact_size, with_length
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.machine import Machine
 from script.program import count_sigops, is_push_only, push, push_number, pushed_data
 from script.sighash import _legacy_script
@@ -77,7 +77,7 @@ def test_a_tapscript_key_of_unknown_size_is_refused_only_by_policy():
     assert _check_tapscript(Machine(flags.CONSENSUS), b"", bytes(33)) is False
     with pytest.raises(ScriptError) as caught:
         _check_tapscript(Machine(flags.DISCOURAGE_UPGRADABLE_PUBKEYTYPE), b"", bytes(33))
-    assert caught.value.code is Code.DISCOURAGE_UPGRADABLE_PUBKEYTYPE
+    assert caught.value.code is ScriptErrorCode.DISCOURAGE_UPGRADABLE_PUBKEYTYPE
 
 
 def test_a_truncated_push_is_signed_as_far_as_its_length_bytes():

@@ -7,7 +7,7 @@ import pytest
 
 from script import curve, flags
 from script.curve import ORDER
-from script.errors import Code, ScriptError
+from script.errors import ScriptError, ScriptErrorCode
 from script.hashes import hash160
 from tests.support.scripts import BARE, KEYS, NATIVE, NESTED, P2SH, P2WSH, Draft, Program, asm, der
 
@@ -153,7 +153,7 @@ def test_multisig(verdict, wrapper):
 
 
 def test_a_script_error_crosses_between_processes():
-    assert pickle.loads(pickle.dumps(ScriptError(Code.SIG_DER))).code is Code.SIG_DER
+    assert pickle.loads(pickle.dumps(ScriptError(ScriptErrorCode.SIG_DER))).code is ScriptErrorCode.SIG_DER
 
 
 def test_the_key_cache_is_bounded_and_changes_no_answer(monkeypatch):

@@ -6,12 +6,11 @@ from script.block import Block, merkle_root
 from script.encoding import DecodeError
 from script.hashes import hash256
 from script.program import push_number
-from script.transaction import LOCKTIME_THRESHOLD, SEQUENCE_FINAL
 from validator.consensus import sigops
 from validator.consensus.headers import check_proof_of_work
 from validator.consensus.networks import Network
-from validator.consensus.rejection import Kind, Rejection
-from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE, check_transaction
+from validator.consensus.rejection import Rejection, RejectionKind
+from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE, check_transaction, is_final
 
 COMMITMENT_PREFIX = bytes.fromhex("6a24aa21a9ed")
 
@@ -28,7 +27,7 @@ def parse_block(data: bytes) -> Block:
     try:
         return Block.parse(data)
     except DecodeError as error:
-        raise Rejection("block-decode-failed", str(error), Kind.BAD_COPY) from None
+        raise Rejection("block-decode-failed", str(error), RejectionKind.BAD_COPY) from None
 
 
 def matches_merkle_root(block: Block) -> None:
@@ -84,7 +83,7 @@ def check_block(block: Block, network: Network, proof_of_work: bool = True) -> l
         has_few_legacy_sigops(costs)
     except Rejection as rejection:
         # As in Core, none of these is held against the hash: a merkle root can stand for a second body.
-        rejection.kind = Kind.BAD_COPY
+        rejection.kind = RejectionKind.BAD_COPY
         raise
     return costs
 
@@ -93,11 +92,9 @@ def has_final_transactions(block: Block, position: Position, network: Network) -
     """Each lock time has passed or is switched off. From BIP113, time means the parent's median time."""
     time = position.median_time if position.height >= network.csv else block.header.time
     for index, tx in enumerate(block.transactions):
-        if tx.locktime:
-            reached = position.height if tx.locktime < LOCKTIME_THRESHOLD else time
-            if tx.locktime >= reached and min(tx.sequences) != SEQUENCE_FINAL:
-                detail = f"locked until after {tx.locktime}"
-                raise Rejection("bad-txns-nonfinal", detail, tx_index=index, txid=tx.txid)
+        if not is_final(tx, position.height, time):
+            detail = f"locked until after {tx.locktime}"
+            raise Rejection("bad-txns-nonfinal", detail, tx_index=index, txid=tx.txid)
 
 
 def states_its_height(block: Block, position: Position, network: Network) -> None:
@@ -125,13 +122,17 @@ def commits_to_its_witnesses(block: Block, position: Position, network: Network)
     commitment = witness_commitment(block) if position.height >= network.segwit else None
     if commitment is None:
         if block.size != block.base_size:
-            raise Rejection("unexpected-witness", "witnesses without a commitment", Kind.BAD_COPY)
+            raise Rejection("unexpected-witness", "witnesses without a commitment", RejectionKind.BAD_COPY)
         return
     witness = block.transactions[0].witnesses[0]
     if [len(item) for item in witness] != [32]:
-        raise Rejection("bad-witness-nonce-size", "the coinbase witness is not 32 bytes", Kind.BAD_COPY)
+        raise Rejection(
+            "bad-witness-nonce-size", "the coinbase witness is not 32 bytes", RejectionKind.BAD_COPY
+        )
     if commitment != commit_to_witnesses([tx.wtxid for tx in block.transactions[1:]], witness[0]):
-        raise Rejection("bad-witness-merkle-match", "the witnesses are not those committed to", Kind.BAD_COPY)
+        raise Rejection(
+            "bad-witness-merkle-match", "the witnesses are not those committed to", RejectionKind.BAD_COPY
+        )
 
 
 def has_legal_weight(block: Block, position: Position, network: Network) -> None:

@@ -4,7 +4,7 @@ from typing import Self
 
 from script.block import Header
 from validator.consensus.networks import Network
-from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import bits_from_target, target_from_bits
 
 MEDIAN_SPAN = 11
@@ -89,7 +89,7 @@ def has_no_timewarp(header: Header, parent: Link, network: Network, now: float) 
 def is_not_from_the_future(header: Header, parent: Link, network: Network, now: float) -> None:
     """The time is at most two hours ahead of our clock."""
     if header.time > now + MAX_FUTURE_TIME:
-        raise Rejection("time-too-new", f"dated {header.time - int(now)} s ahead", Kind.TOO_EARLY)
+        raise Rejection("time-too-new", f"dated {header.time - int(now)} s ahead", RejectionKind.TOO_EARLY)
 
 
 def has_current_version(header: Header, parent: Link, network: Network, now: float) -> None:

@@ -2,24 +2,50 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from script.block import Header, block_hash, serialize_block
 from script.hashes import from_hex
 from script.program import push
 from script.transaction import NULL_OUTPOINT, Transaction, TxIn, TxOut
+from validator.consensus.seeds import TESTNET3_SEEDS, TESTNET4_SEEDS
 
 COIN = 100_000_000
 
 
+class Growth(NamedTuple):
+    """Core's ChainTxData: a past size of the chain, from which its present size is estimated."""
+
+    time: int
+    transactions: int
+    per_second: float
+
+
 @dataclass(frozen=True)
 class Network:
+    """Everything that differs between networks. The defaults are those that the test networks share."""
+
     name: str
+    chain_name: str  # in Core's RPC, its -chain option and the sections of bitcoin.conf
+    core_folder: str  # within Core's data directory
     magic: bytes
     port: int
     rpc_port: int
     dns_seeds: tuple[str, ...]
     genesis: bytes
+    growth: Growth
+    fixed_seeds: tuple[str, ...] = ()  # each is HOST:PORT, with an IPv6 host in brackets
+    blocks_gb: int = 0  # the disk that Core expects the blocks and their undo data to need
+    coins_gb: int = 0  # the same for the UTXO set
+    is_mockable: bool = False  # its clock may be set, and its blocks mined on demand
     minimum_chain_work: int = 0  # no rule: how much work a stranger's headers need before we store them
+
+    bech32_prefix: str = "tb"
+    pubkey_hash_prefix: bytes = b"\x6f"
+    script_hash_prefix: bytes = b"\xc4"
+    secret_key_prefix: bytes = b"\xef"
+    extended_public_prefix: bytes = b"\x04\x35\x87\xcf"
+    extended_secret_prefix: bytes = b"\x04\x35\x83\x94"
 
     pow_limit: int = 2**224 - 1
     block_spacing: int = 600
@@ -75,6 +101,8 @@ _FIRST_KEY = bytes.fromhex(
 
 TESTNET4 = Network(
     name="testnet4",
+    chain_name="testnet4",
+    core_folder="testnet4",
     magic=bytes.fromhex("1c163f28"),
     port=48333,
     rpc_port=48332,
@@ -86,12 +114,18 @@ TESTNET4 = Network(
         bits=0x1D00FFFF,
         nonce=393743547,
     ),
+    growth=Growth(1772013387, 14_191_421, 0.01848579579528412),
+    fixed_seeds=tuple(TESTNET4_SEEDS.split()),
+    blocks_gb=31,
+    coins_gb=2,
     minimum_chain_work=0x09A0_FE15_D017_7D08_6304,
     bip94=True,
 )
 
 TESTNET3 = Network(
     name="testnet3",
+    chain_name="test",
+    core_folder="testnet3",
     magic=bytes.fromhex("0b110907"),
     port=18333,
     rpc_port=18332,
@@ -103,6 +137,10 @@ TESTNET3 = Network(
         "seed.testnet.achownodes.xyz",
     ),
     genesis=_genesis(_FIRST_HEADLINE, _FIRST_KEY, time=1296688602, bits=0x1D00FFFF, nonce=414098458),
+    growth=Growth(1772051651, 536_108_416, 0.02691479016257117),
+    fixed_seeds=tuple(TESTNET3_SEEDS.split()),
+    blocks_gb=245,
+    coins_gb=19,
     minimum_chain_work=0x17DD_E1C6_49F3_708D_14B6,
     bip34=21_111,
     dersig=330_776,
@@ -115,11 +153,16 @@ TESTNET3 = Network(
 
 REGTEST = Network(
     name="regtest",
+    chain_name="regtest",
+    core_folder="regtest",
     magic=bytes.fromhex("fabfb5da"),
     port=18444,
     rpc_port=18443,
     dns_seeds=(),
     genesis=_genesis(_FIRST_HEADLINE, _FIRST_KEY, time=1296688602, bits=0x207FFFFF, nonce=2),
+    growth=Growth(0, 0, 0.001),
+    is_mockable=True,
+    bech32_prefix="bcrt",
     pow_limit=2**255 - 1,
     retarget_interval=144,
     retargets=False,

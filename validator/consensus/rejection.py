@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from script.errors import Code
+from script.errors import ScriptErrorCode
 from script.hashes import to_hex
 
 
-class Kind(Enum):
+class RejectionKind(Enum):
     INVALID = "invalid"  # true of any block with this hash, so the chain remembers it
     BAD_COPY = "bad_copy"  # says nothing of the hash, as another body may match the header: blame the sender
     TOO_EARLY = "too_early"  # may be valid later, or once its parent is known
@@ -20,14 +20,14 @@ class Rejection(Exception):
 
     reason: str
     detail: str = ""
-    kind: Kind = Kind.INVALID
+    kind: RejectionKind = RejectionKind.INVALID
     height: int | None = None
     block_hash: bytes | None = None
     tx_index: int | None = None
     txid: bytes | None = None
     input_index: int | None = None
     spent_script: bytes | None = None
-    script_error: Code | None = None
+    script_error: ScriptErrorCode | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rejection, (self.reason,), self.__dict__
@@ -56,3 +56,6 @@ class Rejection(Exception):
         }
         where = ", ".join(f"{label} {facts[key]}" for key, label in labels.items() if facts[key] is not None)
         return self.reason + (f": {self.detail}" if self.detail else "") + (f" [{where}]" if where else "")
+
+
+Kind = RejectionKind

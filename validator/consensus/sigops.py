@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from script import flags as script_flags
-from script.program import count_sigops, is_p2sh, is_push_only, is_witness_program, pushed_data, split
+from script.program import count_sigops, is_p2sh, is_witness_program
+from script.templates import redeem_script_of
 from script.transaction import Transaction
 from validator.consensus.transactions import WITNESS_SCALE
 
@@ -23,15 +24,16 @@ def spending_cost(tx: Transaction, spent_scripts: list[bytes], flags: int) -> in
     cost = 0
     for index, script in enumerate(spent_scripts):
         if len(script) == 23 and flags & script_flags.P2SH and is_p2sh(script):
-            script = _redeem_script(tx.script_sigs[index])
+            script = redeem_script_of(tx.script_sigs[index])
             cost += count_sigops(script, accurate=True) * WITNESS_SCALE
         if script[:1] == b"\x00" and flags & script_flags.WITNESS and is_witness_program(script):
             cost += _witness_v0_cost(script, tx.witnesses[index])
     return cost
 
 
-def _redeem_script(script_sig: bytes) -> bytes:
-    return pushed_data(split(script_sig)[0][-1]) if script_sig and is_push_only(script_sig) else b""
+def transaction_cost(tx: Transaction, spent_scripts: list[bytes], flags: int) -> int:
+    """Core's GetTransactionSigOpCost. A coinbase has no spent scripts."""
+    return legacy_cost(tx) + spending_cost(tx, spent_scripts, flags)
 
 
 def _witness_v0_cost(script: bytes, witness: Sequence[bytes]) -> int:

@@ -1,30 +1,27 @@
 """The rules that need the coins a block spends: Core's ConnectBlock."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 from script import flags as script_flags
 from script.block import Block
-from script.coin import read_origin_and_amount, script_of
+from script.coin import script_of
 from script.curve import Verifier
-from script.errors import ScriptError
 from script.machine import Machine
 from script.sighash import SignatureHasher
-from script.transaction import (
-    SEQUENCE_DISABLE,
-    SEQUENCE_IS_TIME,
-    SEQUENCE_VALUE,
-    Transaction,
-    format_outpoint,
-)
-from script.verify import verify_input
+from script.transaction import Transaction, format_outpoint
 from validator.consensus import sigops
 from validator.consensus.blocks import Position
+from validator.consensus.inputs import (
+    check_inputs,
+    has_passed_its_relative_locks,
+    has_valid_scripts,
+    relative_locks,
+)
 from validator.consensus.networks import COIN, Network
 from validator.consensus.rejection import Rejection
 from validator.consensus.transactions import MAX_MONEY
 
-COINBASE_MATURITY = 100
-SEQUENCE_SECONDS = 512
 BIP30_RESUMES = 1_983_702  # some coinbases from before BIP34 happen to state heights from here on
 
 
@@ -59,73 +56,16 @@ def overwrites_no_coin(
         raise Rejection("bad-txns-BIP30", f"{format_outpoint(clashes[0])} is unspent", txid=clashes[0][:32])
 
 
-def spends_existing_coins(tx: Transaction, coins: Sequence[bytes | None]) -> None:
-    """Every input names an unspent output."""
-    if not all(coins):
-        index = coins.index(None)
-        detail = f"{format_outpoint(tx.outpoints[index])} is missing or spent"
-        raise Rejection("bad-txns-inputs-missingorspent", detail, input_index=index)
-
-
-def spends_mature_coins_in_range(coins: Sequence[bytes], height: int) -> list[int]:
-    """A spent coinbase is 100 blocks deep, and each amount and running total is within 21 million coins."""
-    amounts: list[int] = []
-    total = 0
-    for coin in coins:
-        origin, amount = read_origin_and_amount(coin)
-        if origin & 1 and (depth := height - (origin >> 1)) < COINBASE_MATURITY:
-            raise Rejection(
-                "bad-txns-premature-spend-of-coinbase", f"depth {depth}", input_index=len(amounts)
-            )
-        total += amount
-        if amount < 0 or total > MAX_MONEY:
-            raise Rejection("bad-txns-inputvalues-outofrange", input_index=len(amounts))
-        amounts.append(amount)
-    return amounts
-
-
-def pays_a_fee(tx: Transaction, amounts: list[int], fees_so_far: int) -> int:
-    """The inputs cover the outputs, and the block's fees stay within 21 million coins."""
-    fee = sum(amounts) - sum(tx.amounts)
-    if fee < 0:
-        raise Rejection("bad-txns-in-belowout", f"pays out {-fee} sat more than it spends")
-    if fees_so_far + fee > MAX_MONEY:
+def has_fees_in_range(fees_so_far: int) -> None:
+    """The block's fees stay within 21 million coins."""
+    if fees_so_far > MAX_MONEY:
         raise Rejection("bad-txns-accumulated-fee-outofrange")
-    return fee
-
-
-def has_passed_its_relative_locks(
-    tx: Transaction, coins: Sequence[bytes], position: Position, times_before: Mapping[int, int]
-) -> None:
-    """BIP68: from version 2, each coin is as old as its input's sequence number demands."""
-    if tx.version < 2:
-        return
-    for index, sequence in enumerate(tx.sequences):
-        if sequence & SEQUENCE_DISABLE:
-            continue
-        made_at, lock = read_origin_and_amount(coins[index])[0] >> 1, sequence & SEQUENCE_VALUE
-        if sequence & SEQUENCE_IS_TIME:
-            age, lock, unit = position.median_time - times_before[made_at], lock * SEQUENCE_SECONDS, "seconds"
-        else:
-            age, unit = position.height - made_at, "blocks"
-        if age < lock:
-            raise Rejection("bad-txns-nonfinal", f"the coin is {age} {unit} old of {lock}", input_index=index)
 
 
 def has_few_sigops(cost_so_far: int) -> None:
     """BIP141: signature operations, redeem and witness scripts included, cost at most 80,000."""
     if cost_so_far > sigops.MAX_BLOCK_SIGOPS_COST:
         raise Rejection("bad-blk-sigops", f"cost {cost_so_far} by this transaction")
-
-
-def has_valid_scripts(machine: Machine, hasher: SignatureHasher, indexes: range) -> None:
-    """Each input satisfies the script that it spends: BIP16, BIP65, BIP66, BIP112, BIP143, BIP147, BIP341."""
-    for index in indexes:
-        try:
-            verify_input(machine, hasher, index)
-        except ScriptError as error:
-            reason = f"block-script-verify-flag-failed ({error.code.value})"
-            raise Rejection(reason, input_index=index, script_error=error.code) from None
 
 
 def claims_no_more_than_its_reward(coinbase: Transaction, fees: int, height: int, network: Network) -> None:
@@ -157,14 +97,14 @@ def check_spending(
     first, step = share
     for tx_index, tx in enumerate(block.transactions[1:], 1):
         count = len(tx.outpoints)
-        spent: Sequence[bytes] = coins[start : start + count]  # type: ignore[assignment]  # the first rule
+        spent = coins[start : start + count]
         try:
-            spends_existing_coins(tx, spent)
-            amounts = spends_mature_coins_in_range(spent, height)
-            fees += pays_a_fee(tx, amounts, fees)
+            fee, amounts, scripts = check_inputs(tx, spent, height)
+            fees += fee
+            has_fees_in_range(fees)
             if height >= network.csv:
-                has_passed_its_relative_locks(tx, spent, position, times_before)
-            scripts = list(map(script_of, spent))
+                locks = relative_locks(tx, cast("Sequence[bytes]", spent), times_before.__getitem__)
+                has_passed_its_relative_locks(locks, height, position.median_time)
             cost += legacy_costs[tx_index] + sigops.spending_cost(tx, scripts, machine.flags)
             has_few_sigops(cost)
             indexes = range((first - start) % step, count, step)

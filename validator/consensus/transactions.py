@@ -1,6 +1,6 @@
 """The rules that a transaction must meet on its own."""
 
-from script.transaction import NULL_OUTPOINT, Transaction
+from script.transaction import LOCKTIME_THRESHOLD, NULL_OUTPOINT, SEQUENCE_FINAL, Transaction
 from validator.consensus.networks import COIN
 from validator.consensus.rejection import Rejection
 
@@ -49,6 +49,13 @@ def has_null_input_only_as_coinbase(tx: Transaction) -> None:
             raise Rejection("bad-txns-prevout-null", input_index=tx.outpoints.index(NULL_OUTPOINT))
         if not 2 <= len(tx.script_sigs[0]) <= 100:
             raise Rejection("bad-cb-length", f"{len(tx.script_sigs[0])} bytes")
+
+
+def is_final(tx: Transaction, height: int, time: int) -> bool:
+    """Core's IsFinalTx: in a block of this height and time, the lock time has passed or is switched off."""
+    if not tx.locktime or tx.locktime < (height if tx.locktime < LOCKTIME_THRESHOLD else time):
+        return True
+    return all(sequence == SEQUENCE_FINAL for sequence in tx.sequences)
 
 
 TRANSACTION_RULES = (

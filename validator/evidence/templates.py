@@ -1,8 +1,9 @@
 """Naming the shape of an input, as a blocker record describes it."""
 
 from script.opcodes import OP_CHECKMULTISIG
-from script.program import is_p2sh, is_witness_program, pushed_data, split
+from script.program import is_witness_program, pushed_data, split
 from script.taproot import ANNEX_TAG
+from script.templates import OutputType, solve
 from script.transaction import format_outpoint
 from validator.evidence.documents import Document
 from validator.spends.spend import Spend
@@ -11,7 +12,13 @@ INPUT_FIELDS = (
     *("prevout", "spent_script_pubkey", "script_class", "template", "witness_item_count"),
     *("taproot_spend_type", "tapscript_length", "control_block_length", "leaf_version"),
 )
-_PROGRAMS = {b"\x00\x14": "p2wpkh", b"\x00\x20": "p2wsh", b"\x51\x20": "p2tr"}
+_CLASSES = {
+    OutputType.PUBKEYHASH: "p2pkh",
+    OutputType.SCRIPTHASH: "p2sh",
+    OutputType.WITNESS_V0_KEYHASH: "p2wpkh",
+    OutputType.WITNESS_V0_SCRIPTHASH: "p2wsh",
+    OutputType.WITNESS_V1_TAPROOT: "p2tr",
+}
 
 
 def describe_input(spend: Spend, index: int) -> Document:
@@ -41,10 +48,9 @@ def describe_input(spend: Spend, index: int) -> Document:
 
 
 def _script_class(script: bytes) -> str:
+    """The record's names are broader than Core's: a failing script need not be well formed."""
+    if name := _CLASSES.get(solve(script).type):
+        return name
     if is_witness_program(script):
-        return _PROGRAMS.get(script[:2], "witness_unknown")
-    if is_p2sh(script):
-        return "p2sh"
-    if len(script) == 25 and script[:3] == b"\x76\xa9\x14" and script[23:] == b"\x88\xac":
-        return "p2pkh"
+        return "witness_unknown"
     return "bare_multisig" if split(script)[0][-1:] == [bytes([OP_CHECKMULTISIG])] else "bare"

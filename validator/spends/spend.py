@@ -12,8 +12,8 @@ from script.machine import Machine
 from script.sighash import SignatureHasher
 from script.transaction import Transaction, TxOut
 from script.verify import verify_input
+from validator.consensus.inputs import pays_a_fee
 from validator.consensus.rejection import Rejection
-from validator.consensus.spending import pays_a_fee
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, MAX_MONEY, check_transaction
 
 _PLACEHOLDER = TxOut(0, b"")
@@ -90,7 +90,7 @@ def _broken_rule(spend: Spend) -> Rejection | None:
         if sum(amounts) > MAX_MONEY or min(amounts, default=0) < 0:
             raise Rejection("bad-txns-inputvalues-outofrange")
         if all(spend.prevouts):
-            pays_a_fee(spend.tx, amounts, 0)
+            pays_a_fee(spend.tx, amounts)
     except Rejection as rejection:
         return rejection
     return None

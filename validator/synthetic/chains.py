@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from script.transaction import Transaction, outpoint
+from validator.consensus.inputs import COINBASE_MATURITY
 from validator.consensus.networks import REGTEST, Network
-from validator.consensus.spending import COINBASE_MATURITY
 from validator.synthetic.keys import Signer
 from validator.synthetic.locks import Lock, ScriptType, new_lock
 from validator.synthetic.mining import Mined, genesis, mine

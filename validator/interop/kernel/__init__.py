@@ -1,6 +1,6 @@
 """The interface of libbitcoinkernel, as py-bitcoinkernel (`pbk`) spells it, answered by this validator.
 
-Code that is handed either module makes the same calls on both.
+ScriptErrorCode that is handed either module makes the same calls on both.
 """
 
 from validator.interop.kernel.blocks import (
