@@ -14,11 +14,11 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 
-from benchmarks.bitcoind import HOST, running_bitcoind
 from benchmarks.shapes import block_file, blocks_of
 from p2p.address import Address
 from script.block import Block
 from script.hashes import to_hex
+from tests.support.bitcoind import HOST, running_bitcoind
 from validator.chain.status import read_status
 from validator.node.rpc.client import RpcClient
 

@@ -22,11 +22,11 @@ from typing import Any
 
 import click
 
-from benchmarks.bitcoind import HOST, free_ports, running_bitcoind
 from p2p import messages
 from p2p.messages import Message, Version
 from p2p.transport import V1Transport
 from script.hashes import to_hex
+from tests.support.bitcoind import HOST, free_ports, running_bitcoind
 from validator.chain.status import read_status
 from validator.consensus.networks import REGTEST
 from validator.evidence.artifact import checks_artifact, write_artifact

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import click
 
-from benchmarks.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
 from benchmarks.chart import ratio_chart
 from benchmarks.measure import T4NODE, Run, measure, t4node
 from benchmarks.shapes import block_file
+from tests.support.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
 from validator.chain.chain import DEFAULT_DBCACHE
 
 CHAINS = {

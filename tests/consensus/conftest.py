@@ -4,9 +4,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from benchmarks.bitcoind import running_bitcoind
 from script.hashes import from_hex, to_hex
-from tests.support.bitcoind import needs_bitcoind
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.forge import BASE, GENESIS, LATE_FORKS
 from validator.chain.chain import Chain
 from validator.chain.submit import submit_block

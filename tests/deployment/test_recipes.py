@@ -10,9 +10,8 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from benchmarks.bitcoind import ISOLATED, find_bitcoind, free_ports
 from script.hashes import to_hex
-from tests.support.bitcoind import needs_bitcoind
+from tests.support.bitcoind import ISOLATED, find_bitcoind, free_ports, needs_bitcoind
 from tests.support.cli import COMMAND, ROOT
 from tests.support.running import wait_until
 from validator.chain.status import read_status

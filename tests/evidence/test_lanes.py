@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.bitcoind import running_bitcoind
 from script.hashes import to_hex
-from tests.support.bitcoind import needs_bitcoind
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.cli import command_line, t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_blocks, data_path
 from tests.support.running import free_port

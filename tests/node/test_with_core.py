@@ -2,9 +2,8 @@
 
 import pytest
 
-from benchmarks.bitcoind import running_bitcoind
 from script.hashes import to_hex
-from tests.support.bitcoind import needs_bitcoind
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.cli import t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_blocks
 from tests.support.forge import BASE, churn, framed, raws

@@ -11,10 +11,10 @@ import bitcoin.rpc
 import pytest
 from bitcoin.core import COutPoint
 
-from benchmarks.bitcoind import find_bitcoind
 from script.block import Block
 from script.hashes import to_hex
 from script.transaction import Transaction, TxIn, TxOut
+from tests.support.bitcoind import find_bitcoind
 from tests.support.cli import t4node
 from tests.support.running import running
 from validator.synthetic.mining import write_blocks

@@ -3,8 +3,8 @@
 import json
 from contextlib import closing, contextmanager
 
-from benchmarks.bitcoind import HOST, running_bitcoind
 from p2p.address import Address
+from tests.support.bitcoind import HOST, running_bitcoind
 from tests.support.running import running
 from validator.node.rpc.client import RpcClient
 

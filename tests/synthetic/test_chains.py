@@ -2,10 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.bitcoind import running_bitcoind
 from script.block import Block
 from script.hashes import to_hex
-from tests.support.bitcoind import needs_bitcoind
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.cli import t4node_json
 from validator.consensus.networks import REGTEST
 from validator.synthetic.chains import SyntheticChain, build_chain
