@@ -1,0 +1,77 @@
+"""Descriptors that hold keys, with miniscript and MuSig. btclib-wallet reads them; it is slow to import."""
+
+from collections.abc import Callable
+
+from btclib.exceptions import BTClibValueError
+from btclib_wallet import descriptors as library
+from btclib_wallet.descriptors import KeyExpression, Provider, SpendContext, miniscript
+
+from script.transaction import Transaction
+from validator.consensus.networks import Network
+from validator.descriptors.checksums import with_checksum
+from validator.descriptors.descriptor import Descriptor, DescriptorError
+from validator.descriptors.refusals import check_as_core
+
+
+def _library_name(network: Network) -> str:
+    """The test networks share their key prefixes, and differ only in how addresses start."""
+    return "regtest" if network.bech32_prefix == "bcrt" else "testnet"
+
+
+class _Keyed(Descriptor):
+    is_solvable = True
+
+    def __init__(self, text: str, network: Network) -> None:
+        self._private: dict[str, str] = {}
+        self._parsed = library.parse(text, _library_name(network), self._private)
+        self.is_ranged = self._parsed.is_ranged
+        self.has_private_keys = bool(self._private) or any(map(_is_wif, self._parsed.key_expressions))
+
+    def __str__(self) -> str:
+        return with_checksum(str(self._parsed))
+
+    def scripts(self, index: int = 0) -> list[bytes]:
+        try:
+            found = self._parsed.script_pub_keys(index if self.is_ranged else 0, self._private)
+        except BTClibValueError:
+            raise DescriptorError("Cannot derive script without private keys") from None
+        return [each.script for each in found]
+
+    def inferred(self, script: bytes, index: int = 0) -> str:
+        known = self._parsed.provider(index if self.is_ranged else 0, self._private)
+        return library.infer_descriptor(script, known, self._parsed.network)
+
+
+def _is_wif(key: KeyExpression) -> bool:
+    return bool(key.wif_prefix) or any(map(_is_wif, key.participants))
+
+
+def parse_keyed(text: str, network: Network) -> list[Descriptor]:
+    try:
+        paths = library.multipath_descriptors(text, _library_name(network)) if "<" in text else [text]
+        return [_Keyed(path, network) for path in paths]
+    except ValueError as error:
+        check_as_core(text, network)
+        raise DescriptorError(str(error)) from None
+
+
+def infer_wrapped(script: bytes, inner: list[bytes], network: Network) -> str:
+    """The descriptor of a script hash, given the scripts inside it."""
+    return library.infer_descriptor(script, Provider(scripts=tuple(inner)), _library_name(network))
+
+
+def satisfy_miniscript(
+    script: bytes,
+    keys: dict[bytes, bytes],
+    sign: Callable[[bytes], bytes | None],
+    tx: Transaction,
+    index: int,
+) -> list[bytes] | None:
+    """The witness items for a P2WSH script, if it is miniscript and can be met. `keys` are listed by hash."""
+    try:
+        node = miniscript.from_script(script, miniscript.P2WSH, dict(keys.items()))
+        signers = [expression.sec() for expression in node.key_expressions]
+        locks = SpendContext(locktime=tx.locktime, sequence=tx.sequences[index], version=tx.version)
+        return node.satisfy({key: signature for key in signers if (signature := sign(key))}, locks)
+    except BTClibValueError:
+        return None
