@@ -57,7 +57,7 @@ def listen_for_tips(port: int, heard: dict[bytes, float]) -> None:
                     elif command == "ping":
                         line.sendall(transport.frame(Message("pong", payload)))
                     elif command == "inv":
-                        for _, tip in messages.parse_block_inventory(payload):
+                        for _, tip in messages.parse_inventory(payload):
                             heard.setdefault(tip, time.monotonic())
 
     threading.Thread(target=listen, args=(socket.create_connection((HOST, port)),), daemon=True).start()

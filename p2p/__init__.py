@@ -1,6 +1,7 @@
-"""The Bitcoin peer-to-peer protocol, for a node that wants blocks and no transactions.
+"""The Bitcoin peer-to-peer protocol: connections, and the parts that speak over them.
 
-Only `connection`, `dialing` and `swarm` do I/O. Everything else is driven by `engine`, which takes
-messages and the time, and leaves its answers in each peer's outbox. The package holds no consensus
-rules: it sees the chain through `view.ChainView`.
+An `engine.Engine` hands each message to the `part.Part` that asked for it, and the parts leave their answers
+in each peer's outbox. Neither touches a socket: `connection`, `swarm` and `dialing` do that. The address book
+and the ban list read and write their own files. The package holds no consensus or policy rules, and sees the
+chain only through `view`.
 """

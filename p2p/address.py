@@ -6,6 +6,7 @@ import ipaddress
 from typing import NamedTuple
 
 IP = ipaddress.IPv4Address | ipaddress.IPv6Address
+Subnet = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Address(NamedTuple):
@@ -52,6 +53,11 @@ class Address(NamedTuple):
         """The /16 or /32 network. Addresses in different groups are costly for one party to hold."""
         ip = self.ip
         return self.host if ip is None else ip.packed[: 2 if ip.version == 4 else 4].hex()
+
+
+def parse_subnet(text: str) -> Subnet:
+    """Read an IP address with an optional /prefix or /netmask. Raises ValueError."""
+    return ipaddress.ip_network(text, strict=False)
 
 
 def _is_host_name(host: str) -> bool:

@@ -10,7 +10,6 @@ from p2p.peer import Peer
 from p2p.transport import Transport
 
 _CHUNK = 1 << 18
-_PAUSE = 0.02
 
 
 class Signal:
@@ -42,6 +41,7 @@ class Connection:
         self._transport = transport
         self._on_activity = on_activity
         self._sendable = Signal()
+        self._released = Signal()
         self._scope = trio.CancelScope()
         peer.wake = self._wake
 
@@ -54,7 +54,6 @@ class Connection:
                     await self._read()
         finally:
             self._peer.drop(Disconnect("we are stopping"))
-            self._peer.wake = lambda: None  # or the cycle would keep its send queue long after it has gone
             self._transport.close()
             self._engine.disconnect(self._peer)
             self._on_activity()
@@ -65,19 +64,21 @@ class Connection:
             self._scope.cancel()
         else:
             self._sendable.set()
+            self._released.set()
 
     async def _read(self) -> None:
         peer = self._peer
         try:
             while data := await self._stream.receive_some(_CHUNK):
                 self._take(bytes(data))
-                while self._engine.must_wait(peer):  # noqa: ASYNC110 (rare, and it ends with time)
-                    await trio.sleep(_PAUSE)
+                while peer.waiting:
+                    await self._released.wait()
+                    self._deliver()
             peer.drop(Disconnect("it closed the connection"))
         except trio.BrokenResourceError:
             peer.drop(Disconnect("the connection broke"))
         except Disconnect as reason:
-            peer.drop(reason.with_traceback(None))  # the frames would keep the buffers alive
+            peer.drop(reason)
 
     def _take(self, data: bytes) -> None:
         engine, peer, transport = self._engine, self._peer, self._transport
@@ -85,13 +86,18 @@ class Connection:
         peer.received_at = engine.now()
         engine.stats.count_received(len(data))
         transport.feed(data)
-        while not peer.ended and (message := transport.next_message()):
+        self._deliver()
+
+    def _deliver(self) -> None:
+        engine, peer, transport = self._engine, self._peer, self._transport
+        while not peer.ended and (message := peer.waiting or transport.next_message()):
             if not peer.ready:
                 peer.transport, peer.session_id = transport.name, transport.session_id
-            engine.receive(peer, message)
+            if not engine.receive(peer, message):
+                break
         if not peer.ready:
             self._sendable.set()  # the transport may have a handshake to answer
-        engine.advance()
+        engine.turn(peer)
         self._on_activity()
 
     async def _write(self) -> None:

@@ -11,7 +11,8 @@ from p2p import limits
 from p2p.address import Address
 from p2p.errors import Disconnect, Misbehaviour, Stall
 from p2p.messages import FULL_NODE, Gossip, Service
-from p2p.peer import Kind, Peer
+from p2p.part import Part
+from p2p.peer import ConnectionType, Peer
 from p2p.swarm import Swarm
 
 log = logging.getLogger(__name__)
@@ -38,14 +39,14 @@ class NamedPeer:
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
 
 
-class NamedPeers:
+class NamedPeers(Part):
     """Keeps a connection to each, redialling with a growing wait."""
 
     def __init__(self, swarm: Swarm, nursery: trio.Nursery) -> None:
         self.all: dict[Address, NamedPeer] = {}
         self._swarm = swarm
         self._nursery = nursery
-        swarm.engine.on_ready.append(self._count_reconnect)
+        swarm.engine.add(self)
 
     def add(self, address: Address) -> bool:
         """False if it was there already."""
@@ -64,9 +65,9 @@ class NamedPeers:
     def try_once(self, address: Address) -> None:
         self._nursery.start_soon(self._attempt, NamedPeer(address))
 
-    def _count_reconnect(self, peer: Peer) -> None:
+    def on_ready(self, peer: Peer) -> None:
         named = self.all.get(peer.address)
-        if named and named.last_peer and peer.kind is Kind.NAMED:
+        if named and named.last_peer and peer.type is ConnectionType.NAMED:
             self._swarm.engine.stats.count_reconnect()
 
     async def _keep(self, named: NamedPeer) -> None:
@@ -78,7 +79,7 @@ class NamedPeers:
 
     async def _attempt(self, named: NamedPeer) -> None:
         try:
-            peer = await self._swarm.visit(named.address, Kind.NAMED)
+            peer = await self._swarm.visit(named.address, ConnectionType.NAMED)
         except Disconnect as error:
             self._failed(named, error)
             return
@@ -125,7 +126,11 @@ class Discovery:
             self._book.save()
 
     def _outbound(self) -> list[Peer]:
-        return [peer for peer in self._engine.peers.values() if peer.kind is Kind.OUTBOUND and peer.ready]
+        return [
+            peer
+            for peer in self._engine.peers.values()
+            if peer.type is ConnectionType.FULL_RELAY and peer.ready
+        ]
 
     def _fill(self, nursery: trio.Nursery) -> None:
         while len(self._slots) < limits.OUTBOUND_PEERS:
@@ -139,7 +144,7 @@ class Discovery:
         reached = False
         with contextlib.suppress(Disconnect):
             v2 = bool(choice.services & Service.P2P_V2)
-            reached = (await self._swarm.visit(choice.address, Kind.OUTBOUND, v2)).ready
+            reached = (await self._swarm.visit(choice.address, ConnectionType.FULL_RELAY, v2)).ready
         if not reached:
             self._book.failed(choice.address)
         self._slots.remove(choice.address)

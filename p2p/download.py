@@ -8,9 +8,11 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
-from p2p.errors import Stall
-from p2p.messages import Service
-from p2p.peer import Clock, Kind, Peer
+from p2p.clock import Now
+from p2p.errors import Misbehaviour, Stall
+from p2p.messages import Item, Service
+from p2p.part import Part, Routes
+from p2p.peer import ConnectionType, Peer
 from p2p.stats import Stats
 from p2p.view import ChainView, Entry, descends
 from script.block import block_hash as hash_of
@@ -33,8 +35,8 @@ class _Source:
     overtaken: bool = False  # what it owes may be asked of others
 
 
-class Downloader:
-    def __init__(self, chain: ChainView, clock: Clock, stats: Stats) -> None:
+class Downloader(Part):
+    def __init__(self, chain: ChainView, clock: Now, stats: Stats) -> None:
         self._chain = chain
         self._clock = clock
         self._stats = stats
@@ -44,14 +46,25 @@ class Downloader:
         self._patience = limits.MIN_PATIENCE
         self._counted_until = 0.0
 
-    def add(self, peer: Peer) -> None:
+    def routes(self) -> Routes:
+        notfound = dict.fromkeys((messages.INV_BLOCK, messages.INV_WITNESS_BLOCK), self.on_not_found)
+        return Routes({"block": self.on_block}, notfound=notfound)
+
+    def block_refused(self, peer: Peer | None, reason: str, invalid: bool) -> None:
+        """A body was rejected: either the block is `invalid`, or only this copy of it was bad."""
+        self.replan()
+        # A named peer on an invalid chain is kept: the operator may be about to put it right.
+        if peer and not (invalid and peer.type is ConnectionType.NAMED):
+            peer.punish(Misbehaviour(reason))
+
+    def on_ready(self, peer: Peer) -> None:
         if peer.services & Service.WITNESS and peer.services & (Service.NETWORK | Service.NETWORK_LIMITED):
             self._sources[peer] = _Source(peer)
             # Peers that we chose come first, since anyone can fill the inbound slots.
-            ranked = sorted(self._sources.items(), key=lambda item: item[0].kind is Kind.INBOUND)
+            ranked = sorted(self._sources.items(), key=lambda item: item[0].type is ConnectionType.INBOUND)
             self._sources = dict(ranked)
 
-    def remove(self, peer: Peer) -> None:
+    def on_gone(self, peer: Peer) -> None:
         if source := self._sources.pop(peer, None):
             self._release(source)
 
@@ -73,7 +86,7 @@ class Downloader:
         """Blocks came larger than expected: read no more until validation has caught up."""
         return self._chain.queued_bytes > limits.QUEUE_BYTES
 
-    def request(self) -> None:
+    def advance(self) -> None:
         """Top up each peer's requests. Cheap when there is nothing to do."""
         for source in self._sources.values():
             depth = min(source.depth, max(limits.MIN_DEPTH, int(limits.PEER_BYTES / self._block_size)))
@@ -94,11 +107,13 @@ class Downloader:
         entry = self._chain.lookup(block_hash)
         if entry and self._chain.wants(entry):
             self._chain.offer(entry, block, peer.id)
+        if self.congested:
+            peer.hold("congestion", lambda: not self.congested)
         return True
 
-    def on_not_found(self, peer: Peer, hashes: list[bytes]) -> None:
+    def on_not_found(self, peer: Peer, items: list[Item]) -> None:
         source = self._sources.get(peer)
-        if source and any(block_hash in source.owed for block_hash in hashes):
+        if source and any(block_hash in source.owed for _, block_hash in items):
             raise Stall("it lacks a block of its own chain")
 
     def tick(self) -> None:

@@ -1,231 +1,203 @@
-"""The protocol without I/O: the handshake, pings, and the routing of every other message."""
+"""The hub of the protocol: it keeps the peers, and hands each event to the parts. It does no I/O."""
 
 import itertools
 import logging
-import secrets
-import time
-from collections.abc import Callable
-from typing import Protocol
+from typing import TypeVar
 
-from p2p import limits, messages
+from p2p import messages
 from p2p.address import Address
 from p2p.book import AddressBook
-from p2p.download import Downloader
-from p2p.errors import Disconnect, Misbehaviour, Stall
-from p2p.gossip import AddressExchange
-from p2p.headers import HeaderSync
-from p2p.messages import FULL_NODE, Message, Service, Version
-from p2p.peer import Clock, Kind, Peer
-from p2p.serving import Server
+from p2p.clock import Now, ProtocolClock, WallClock
+from p2p.errors import Disconnect, Malformed, Misbehaviour, Stall
+from p2p.handshake import Handshake
+from p2p.inventory import InventoryRouter
+from p2p.liveness import Liveness
+from p2p.messages import Message, Service
+from p2p.options import PeerOptions
+from p2p.part import Handler, Part
+from p2p.peer import ConnectionType, Peer
+from p2p.permissions import Permission
 from p2p.stats import Stats
-from p2p.view import ChainView, ServedChain
+from p2p.view import ServedChain
 
 log = logging.getLogger(__name__)
 
-USER_AGENT = "/t4node:0.1.0/"
-_LONGEST_STEP = 1.0
-
-# Returns true if the message brought something that we wanted; any other counts as chatter.
-Handler = Callable[[Peer, bytes], bool | None]
-
-
-class _Part(Protocol):
-    """Keeps state for each peer that has completed the handshake."""
-
-    def add(self, peer: Peer) -> None: ...
-    def remove(self, peer: Peer) -> None: ...
+P = TypeVar("P", bound=Part)
 
 
 class Engine:
-    """Keeps peers alive and, if `serving`, answers them. `FollowingEngine` also fetches from them."""
+    """By itself it shakes hands and answers pings. Everything else comes from the parts that are added."""
 
-    def __init__(self, chain: ServedChain, book: AddressBook, clock: Clock, serving: bool) -> None:
+    def __init__(
+        self, chain: ServedChain, book: AddressBook, options: PeerOptions, clock: WallClock, steady: Now
+    ) -> None:
         self.peers: dict[int, Peer] = {}
         self.book = book
-        self.on_ready: list[Callable[[Peer], None]] = []
+        self.options = options
         self.stats = Stats()
-        self.services = Service.WITNESS | Service.P2P_V2 | (Service.NETWORK if serving else 0)
-        self._served = chain
-        self._clock = clock
-        self._ticked_at, self._elapsed = clock(), 0.0
+        self.clock = clock
+        self._time = ProtocolClock(clock, steady)
+        self.now, self.listened = self._time.now, self._time.listened
         self._ids = itertools.count()
-        self._nonces: dict[Peer, int] = {}
-        self._server = Server(chain)
-        gossip = AddressExchange(book, self.now)
-        self._parts: list[_Part] = [gossip]
-        self._handlers: dict[str, Handler] = {
-            "ping": self._on_ping,
-            "pong": self._on_pong,
-            "addr": gossip.on_addr,
-            "addrv2": gossip.on_addrv2,
-            "getheaders": lambda peer, payload: peer.send(messages.headers([])),
-        }
-        if serving:
-            self._parts.append(self._server)
-            self._handlers |= {
-                "getaddr": gossip.on_getaddr,
-                "getheaders": self._server.on_getheaders,
-                "getdata": self._server.on_getdata,
-                "sendheaders": self._server.on_sendheaders,
-            }
+        self._parts: list[Part] = []
+        self._handlers: dict[str, list[Handler]] = {}
+        self._early_handlers: dict[str, list[Handler]] = {}
+        self._waiting: set[Peer] = set()
+        self._inventory = InventoryRouter()
+        self.add(self._inventory)
+        self._handshake = self.add(Handshake(chain, clock, options, lambda: self.services))
+        self.liveness = self.add(Liveness(self.peers, self.now, options.peer_timeout))
 
-    def now(self) -> float:
-        """Seconds for which we were listening.
+    def add(self, part: P) -> P:
+        """Call before the first peer connects."""
+        routes = part.routes()
+        self._parts.append(part)
+        self._inventory.include(routes)
+        for command, handler in routes.messages.items():
+            self._handlers.setdefault(command, []).append(handler)
+        for command, handler in routes.before_verack.items():
+            self._early_handlers.setdefault(command, []).append(handler)
+        return part
 
-        This clock stands still once a tick is overdue, so that no peer is blamed for the time that we
-        spent in a long flush, or suspended.
-        """
-        return self._elapsed + min(self._clock() - self._ticked_at, _LONGEST_STEP)
+    @property
+    def services(self) -> int:
+        services = int(Service.WITNESS | (Service.P2P_V2 if self.options.v2_transport else 0))
+        for part in self._parts:
+            services |= part.services
+        return services
 
-    def connect(self, address: Address, kind: Kind) -> Peer:
+    def describe(self, peer: Peer) -> dict[str, object]:
+        """The parts' fields of `getpeerinfo`."""
+        parts = self._parts if peer.ready else []
+        return {name: value for part in parts for name, value in part.describe(peer).items()}
+
+    # Connections
+
+    def connect(
+        self, address: Address, connection_type: ConnectionType, permissions: Permission = Permission.NONE
+    ) -> Peer:
         now = self.now()
-        peer = Peer(next(self._ids), address, kind, now, received_at=now, useful_at=now)
+        peer = Peer(next(self._ids), address, connection_type, permissions, now, self.clock())
+        peer.received_at = peer.sent_at = peer.useful_at = now
         self.peers[peer.id] = peer
-        if kind is not Kind.INBOUND:
-            self._send_version(peer)
+        if not peer.inbound:
+            self._handshake.greet(peer)
         return peer
 
     def disconnect(self, peer: Peer) -> None:
         """Call once the connection has closed."""
         del self.peers[peer.id]
-        self._nonces.pop(peer, None)
+        self._waiting.discard(peer)
         for part in self._parts:
-            part.remove(peer)
-        if isinstance(peer.ended, Misbehaviour) and peer.kind is not Kind.NAMED:
+            part.on_gone(peer)
+        peer.release()
+        if isinstance(peer.ended, Misbehaviour) and peer.type is not ConnectionType.NAMED:
             self.book.ban(peer.address)
         if isinstance(peer.ended, Stall) and peer.ready:
             self.stats.count_stall()
         log.log(logging.INFO if peer.ready else logging.DEBUG, "%s disconnected: %s", peer, peer.ended)
         self.advance()
 
-    def receive(self, peer: Peer, message: Message) -> None:
-        """Raises Disconnect. Messages that we do not know are ignored, at any stage."""
+    # Messages
+
+    def receive(self, peer: Peer, message: Message) -> bool:
+        """False if the message is held: it is then `peer.waiting`, and the peer is woken to try again."""
         command, payload = message
-        if peer.ready:
-            handler = self._handlers.get(command)
-            if handler and handler(peer, payload):
-                return
-        elif command == "version" and peer.version is None:
-            self._on_version(peer, messages.parse_version(payload))
-        elif command == "verack" and peer.version:
-            self._on_verack(peer, peer.version)
-        peer.chatter.spend(1 + len(payload) // 1_000, self.now())
+        if peer.is_held(command):
+            peer.waiting = message
+            self._waiting.add(peer)
+            return False
+        peer.waiting = None
+        try:
+            if self._route(peer, command, payload):
+                return True
+        except Malformed as error:
+            log.debug("%s: ignoring %s", peer, error)
+        except Disconnect as reason:
+            self._end(peer, reason)
+        peer.chatter.spend(1 + len(payload) // 1_000, self.listened())
+        if peer.chatter.balance(self.listened()) < 0 and Permission.NOBAN not in peer.permissions:
+            peer.hold("chatter", lambda: peer.chatter.balance(self.listened()) >= 0)
+        return True
 
     def next_outgoing(self, peer: Peer) -> Message | None:
-        return peer.next_queued() or self._server.next_block(peer)
+        try:
+            return peer.next_queued()
+        except Disconnect as reason:  # from a supplier
+            self._end(peer, reason)
+            return None
 
-    def advance(self) -> None:
-        """Act on what has changed. Call after a run of messages, and after the chain has moved."""
-        self._server.announce()
+    def _route(self, peer: Peer, command: str, payload: bytes) -> bool:
+        """Returns whether the message was wanted. One that no part takes is ignored, at any stage."""
+        if peer.ready:
+            if command == "ping":  # peers use the pong as proof that we have acted on all before it
+                self.turn(peer)
+            handlers = self._handlers
+        elif peer.version is None:
+            return command == "version" and self._on_version(peer, payload)
+        elif command == "verack":
+            return self._on_verack(peer, peer.version)
+        else:
+            handlers = self._early_handlers
+        wanted = False
+        for handler in handlers.get(command, ()):
+            wanted |= bool(handler(peer, payload))
+        return wanted
 
-    def tick(self) -> None:
-        """Call a few times a second."""
-        now = self._elapsed = self.now()
-        self._ticked_at = self._clock()
-        for peer in self.peers.values():
-            self._check_liveness(peer, now)
-        self.advance()
-
-    def must_wait(self, peer: Peer) -> bool:
-        """Nothing more should be read from this peer for now."""
-        return peer.chatter.balance(self.now()) < 0
-
-    def _send_version(self, peer: Peer) -> None:
-        nonce = self._nonces[peer] = secrets.randbits(64)
-        height = self._served.tip.height
-        facts = Version(messages.PROTOCOL_VERSION, self.services, int(time.time()), nonce, USER_AGENT, height)
-        peer.send(messages.version(facts))
-
-    def _on_version(self, peer: Peer, version: Version) -> None:
-        if version.nonce in self._nonces.values():
-            raise Disconnect("it is this node itself")
-        if version.protocol < messages.MIN_PROTOCOL_VERSION:
-            raise Disconnect(f"its protocol version {version.protocol} is too old")
-        if peer.kind is Kind.OUTBOUND and version.services & FULL_NODE != FULL_NODE:
-            raise Disconnect("it does not serve all blocks with their witnesses")
-        peer.version = version
-        if peer.kind is Kind.INBOUND:
-            self._send_version(peer)
-        peer.send(Message("sendaddrv2"))  # BIP155: must come before verack
+    def _on_version(self, peer: Peer, payload: bytes) -> bool:
+        self._handshake.accept(peer, messages.parse_version(payload))
+        for part in self._parts:
+            part.on_version(peer)
         peer.send(Message("verack"))
+        if peer.type is ConnectionType.FEELER:
+            raise Disconnect("the feeler has its answer")
+        return True
 
-    def _on_verack(self, peer: Peer, version: Version) -> None:
+    def _on_verack(self, peer: Peer, version: messages.Version) -> bool:
         peer.ready = True
         self.stats.note_user_agent(version.user_agent)
         log.info(
             "%s connected over %s: %s at height %d", peer, peer.transport, version.user_agent, version.height
         )
-        peer.send(Message("sendheaders"))
-        self._ping(peer)
         for part in self._parts:
-            part.add(peer)
-        for listener in self.on_ready:
-            listener(peer)
+            part.on_ready(peer)
+        return True
 
-    def _ping(self, peer: Peer) -> None:
-        peer.ping_nonce, peer.pinged_at = secrets.token_bytes(8), self.now()
-        peer.send(Message("ping", peer.ping_nonce))
+    def _end(self, peer: Peer, reason: Disconnect) -> None:
+        if isinstance(reason, Misbehaviour):
+            peer.punish(reason)
+        else:
+            peer.drop(reason)
 
-    def _on_ping(self, peer: Peer, payload: bytes) -> None:
-        peer.send(Message("pong", payload[:8]))
-
-    def _on_pong(self, peer: Peer, payload: bytes) -> None:
-        if payload == peer.ping_nonce:
-            peer.ping_nonce, peer.ping_time = None, self.now() - peer.pinged_at
-
-    def _check_liveness(self, peer: Peer, now: float) -> None:
-        if not peer.ready:
-            if now - peer.connected_at > limits.HANDSHAKE_TIMEOUT:
-                peer.drop(Stall(f"no handshake within {limits.HANDSHAKE_TIMEOUT:.0f} s"))
-        elif now - max(peer.received_at, peer.useful_at) > limits.SILENCE_TIMEOUT:
-            peer.drop(Stall(f"silent for {limits.SILENCE_TIMEOUT:.0f} s"))
-        elif peer.ping_nonce is None:
-            if now - peer.pinged_at > limits.PING_INTERVAL:
-                self._ping(peer)
-        elif now - peer.pinged_at > limits.PING_TIMEOUT:
-            peer.drop(Stall(f"no pong within {limits.PING_TIMEOUT:.0f} s"))
-
-
-class FollowingEngine(Engine):
-    def __init__(
-        self, chain: ChainView, book: AddressBook, clock: Clock, serving: bool, minimum_work: int
-    ) -> None:
-        super().__init__(chain, book, clock, serving)
-        self.headers = HeaderSync(chain, minimum_work, self.now)
-        self.downloader = Downloader(chain, self.now, self.stats)
-        self._parts += [self.headers, self.downloader]
-        self._handlers |= {
-            "headers": lambda peer, payload: self.headers.on_headers(peer, messages.parse_headers(payload)),
-            "block": self.downloader.on_block,
-            "inv": self._on_inv,
-            "notfound": self._on_notfound,
-        }
-
-    def block_refused(self, sender: int | None, reason: str, invalid: bool) -> None:
-        """A body was rejected: either the block is `invalid`, or only this copy of it was bad."""
-        self.downloader.replan()
-        peer = None if sender is None else self.peers.get(sender)
-        # A named peer on an invalid chain is kept: the operator may be about to put it right.
-        if peer and not (invalid and peer.kind is Kind.NAMED):
-            peer.drop(Misbehaviour(reason))
+    # Turns
 
     def advance(self) -> None:
-        self.downloader.request()
-        super().advance()
+        """Call when something outside has changed: the chain has moved, or a held peer's work is done."""
+        for part in self._parts:
+            part.advance()
+        for peer in list(self._waiting):
+            if peer.waiting is None or not peer.is_held(peer.waiting.command):
+                self._waiting.remove(peer)
+                peer.wake()
+
+    def turn(self, peer: Peer) -> None:
+        """Call after a run of the peer's messages."""
+        self.advance()
+        self._give_turn(peer)
 
     def tick(self) -> None:
-        self.downloader.tick()
-        self.headers.tick()
-        super().tick()
+        """Call a few times a second, and when the mock time has moved."""
+        self._time.tick()
+        for part in self._parts:
+            part.tick()
+        self.advance()
+        for peer in self.peers.values():
+            self._give_turn(peer)
 
-    def must_wait(self, peer: Peer) -> bool:
-        return super().must_wait(peer) or (
-            self.downloader.congested and bool(self.downloader.in_flight(peer))
-        )
-
-    def _on_inv(self, peer: Peer, payload: bytes) -> None:
-        if blocks := messages.parse_block_inventory(payload):
-            self.headers.on_inventory(peer, blocks[-1][1])
-
-    def _on_notfound(self, peer: Peer, payload: bytes) -> None:
-        self.downloader.on_not_found(peer, [item for _, item in messages.parse_block_inventory(payload)])
+    def _give_turn(self, peer: Peer) -> None:
+        if peer.ready and not peer.ended:
+            try:
+                for part in self._parts:
+                    part.on_turn(peer)
+            except Disconnect as reason:
+                self._end(peer, reason)

@@ -13,5 +13,9 @@ class Stall(Disconnect):
     """The peer did not send what it was asked for."""
 
 
+class Malformed(Exception):
+    """A message does not decode. As in Core, it is ignored and the connection goes on."""
+
+
 class CannotListen(Exception):
     """Our own trouble, not a peer's."""

@@ -10,9 +10,11 @@ import math
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
+from p2p.clock import Now
 from p2p.errors import Disconnect, Misbehaviour, Stall
-from p2p.messages import Service
-from p2p.peer import Allowance, Clock, Kind, Peer
+from p2p.messages import Item, Message, Service
+from p2p.part import Part, Routes
+from p2p.peer import Allowance, ConnectionType, Peer
 from p2p.view import ChainView, Entry, HeaderRefused, Refusal, locator
 from script.hashes import hash256
 
@@ -38,17 +40,24 @@ class _State:
 
 def _only_listens(peer: Peer) -> bool:
     """A wallet or a monitor that called us. It may never answer getheaders, and says nothing of the tip."""
-    return peer.kind is Kind.INBOUND and not peer.services & (Service.NETWORK | Service.NETWORK_LIMITED)
+    return peer.type is ConnectionType.INBOUND and not peer.services & (
+        Service.NETWORK | Service.NETWORK_LIMITED
+    )
 
 
-class HeaderSync:
-    def __init__(self, chain: ChainView, minimum_work: int, clock: Clock) -> None:
+class HeaderSync(Part):
+    def __init__(self, chain: ChainView, minimum_work: int, clock: Now) -> None:
         self._chain = chain
         self._minimum_work = minimum_work
         self._clock = clock
         self._states: dict[Peer, _State] = {}
 
-    def add(self, peer: Peer) -> None:
+    def routes(self) -> Routes:
+        return Routes({"headers": self.on_headers}, inv={messages.INV_BLOCK: self.on_inventory})
+
+    def on_ready(self, peer: Peer) -> None:
+        if peer.protocol >= messages.SENDHEADERS_VERSION:
+            peer.send(Message("sendheaders"))
         self._states[peer] = _State()
         if _only_listens(peer):
             return
@@ -56,7 +65,7 @@ class HeaderSync:
         best = self._chain.best_header
         self._ask(peer, best.parent or best)
 
-    def remove(self, peer: Peer) -> None:
+    def on_gone(self, peer: Peer) -> None:
         self._states.pop(peer, None)
 
     def caught_up(self, peer: Peer) -> bool:
@@ -76,16 +85,16 @@ class HeaderSync:
             elif self._can_resume(peer, state) or (now >= state.retry_at and not state.paused):
                 self._ask(peer, peer.best or self._chain.tip)
 
-    def on_inventory(self, peer: Peer, block_hash: bytes) -> None:
-        if entry := self._chain.lookup(block_hash):
+    def on_inventory(self, peer: Peer, items: list[Item]) -> None:
+        if entry := self._chain.lookup(items[-1][1]):
             if peer.best is None or entry.work >= peer.best.work:
                 peer.best = entry
         else:
             self._ask_about_news(peer)
 
-    def on_headers(self, peer: Peer, headers: list[bytes]) -> bool:
+    def on_headers(self, peer: Peer, payload: bytes) -> bool:
         """Returns whether any header was new and stored."""
-        state = self._states[peer]
+        state, headers = self._states[peer], messages.parse_headers(payload)
         if not headers:
             self._on_empty(peer, state)
             return False
@@ -98,7 +107,7 @@ class HeaderSync:
             self._presync(peer, state, state.presync, headers)
         elif (parent := self._chain.lookup(first_parent)) is None:
             self._ask_about_news(peer)
-        elif peer.kind is Kind.NAMED:
+        elif peer.type is ConnectionType.NAMED:
             return self._store(peer, state, parent, headers)
         elif last in state.proven:
             self._work_of(headers)  # the mark vouches only for headers that are linked to it
@@ -118,7 +127,7 @@ class HeaderSync:
             self._on_nothing_useful(peer)
 
     def _on_nothing_useful(self, peer: Peer) -> None:
-        if peer.kind is Kind.OUTBOUND and self._chain.best_header.work < self._minimum_work:
+        if peer.type is ConnectionType.FULL_RELAY and self._chain.best_header.work < self._minimum_work:
             raise Disconnect("its chain has less than the network's minimum work")
 
     def _on_unproven(self, peer: Peer, state: _State, parent: Entry, headers: list[bytes]) -> bool:
@@ -176,7 +185,7 @@ class HeaderSync:
             self._reached(peer, state, entry, more=False)
             if refused.refusal is Refusal.TOO_EARLY:
                 state.retry_at = self._clock() + limits.EARLY_HEADER_RETRY
-            elif peer.kind is Kind.NAMED:  # it still supplies the blocks before this one
+            elif peer.type is ConnectionType.NAMED:  # it still supplies the blocks before this one
                 peer.on_invalid_chain = True
             else:
                 raise Misbehaviour(f"invalid header at height {entry.height + 1}: {refused}") from None
@@ -211,6 +220,8 @@ class HeaderSync:
         state = self._states[peer]
         state.asked_at, state.paused = self._clock(), False
         # Core announces nothing while its own tip is old, and a named peer may be the only one we have.
-        state.retry_at = state.asked_at + (limits.NAMED_PEER_POLL if peer.kind is Kind.NAMED else math.inf)
+        state.retry_at = state.asked_at + (
+            limits.NAMED_PEER_POLL if peer.type is ConnectionType.NAMED else math.inf
+        )
         hashes = locator(self._chain, start)
         peer.send(messages.getheaders([after, *hashes] if after else hashes))

@@ -3,7 +3,7 @@
 import enum
 import ipaddress
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import construct as c
@@ -14,16 +14,33 @@ from p2p.errors import Misbehaviour
 from script.encoding import compact_size
 
 PROTOCOL_VERSION = 70016
-MIN_PROTOCOL_VERSION = 70012  # sendheaders
+MIN_PROTOCOL_VERSION = 31800
+# The first protocol version with each feature.
+PONG_VERSION = 60001
+SENDHEADERS_VERSION = 70012
+FEEFILTER_VERSION = 70013
+COMPACT_BLOCKS_VERSION = 70014
+WTXID_RELAY_VERSION = 70016
+
 NO_HASH = bytes(32)
 
+INV_TX = 1
 INV_BLOCK = 2
+INV_FILTERED_BLOCK = 3
+INV_COMPACT_BLOCK = 4
+INV_WTX = 5
+INV_WITNESS_TX = 0x4000_0001
 INV_WITNESS_BLOCK = 0x4000_0002
+
+Item = tuple[int, bytes]  # of an inventory: one of the types above, and a hash
+ITEM_SIZE = 36
 
 
 class Service(enum.IntFlag):
     NETWORK = 1
+    BLOOM = 4
     WITNESS = 8
+    COMPACT_FILTERS = 64
     NETWORK_LIMITED = 1024
     P2P_V2 = 2048
 
@@ -43,6 +60,8 @@ class Version(NamedTuple):
     nonce: int
     user_agent: str
     height: int
+    relay: bool = False  # the sender wants to hear of transactions
+    receiver: Address | None = None  # where the sender sees the other side
 
 
 class Gossip(NamedTuple):
@@ -129,8 +148,7 @@ def _list_body(payload: bytes, item_size: int, limit: int, name: str) -> bytes:
 
 
 def version(facts: Version) -> Message:
-    """Relay is off: we keep no mempool, so peers should not announce transactions."""
-    fields = facts._asdict() | {"user_agent": facts.user_agent.encode(), "relay": False}
+    fields = facts._asdict() | {"user_agent": facts.user_agent.encode()}
     return Message("version", _VERSION.build(fields))
 
 
@@ -138,7 +156,15 @@ def parse_version(payload: bytes) -> Version:
     fields = _parse(_VERSION, payload, "version")
     # The user agent ends up in logs and terminals, so only printable ASCII is kept.
     agent = "".join(chr(byte) for byte in fields.user_agent if 0x20 <= byte < 0x7F)
-    return Version(fields.protocol, fields.services, fields.time, fields.nonce, agent, fields.height)
+    return Version(
+        fields.protocol,
+        fields.services,
+        fields.time,
+        fields.nonce,
+        agent,
+        fields.height,
+        fields.relay is not False,
+    )
 
 
 def getheaders(locator: Sequence[bytes], stop: bytes = NO_HASH) -> Message:
@@ -164,16 +190,21 @@ def parent_hash(header: bytes) -> bytes:
     return header[4:36]
 
 
-def inventory(command: str, kind: int, hashes: Sequence[bytes]) -> Message:
+def items_message(command: str, items: Sequence[Item]) -> Message:
     """An inv, getdata or notfound message."""
-    items = b"".join(_INVENTORY_ITEM.pack(kind, item) for item in hashes)
-    return Message(command, compact_size(len(hashes)) + items)
+    return Message(
+        command, compact_size(len(items)) + b"".join(_INVENTORY_ITEM.pack(*item) for item in items)
+    )
 
 
-def parse_block_inventory(payload: bytes) -> list[tuple[int, bytes]]:
-    """The (type, hash) pairs of an inv, getdata or notfound message that name blocks."""
-    body = _list_body(payload, _INVENTORY_ITEM.size, limits.MAX_INVENTORY, "inventory")
-    return [item for item in _INVENTORY_ITEM.iter_unpack(body) if item[0] in (INV_BLOCK, INV_WITNESS_BLOCK)]
+def inventory(command: str, item_type: int, hashes: Sequence[bytes]) -> Message:
+    """The same, for items of one type."""
+    return items_message(command, [(item_type, item_hash) for item_hash in hashes])
+
+
+def parse_inventory(payload: bytes) -> Iterator[Item]:
+    """The size is checked at once, and the items are unpacked as they are taken."""
+    return _INVENTORY_ITEM.iter_unpack(_list_body(payload, ITEM_SIZE, limits.MAX_INVENTORY, "inventory"))
 
 
 def addr(entries: Iterable[Gossip]) -> Message:

@@ -1,4 +1,4 @@
-"""Counters and events, for progress displays and evidence."""
+"""Counters and incidents, for progress displays and evidence."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Literal
 
 MAX_USER_AGENTS = 20
 
-Event = Literal["first_peer_byte", "peer_reconnect", "stall"]
+Incident = Literal["first_peer_byte", "peer_reconnect", "stall"]
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Stats:
     reconnects: int = 0  # handshakes with a named peer after its first
     stalls: int = 0  # times that a peer's block requests went to others, or it was dropped for silence
     user_agents: set[str] = field(default_factory=set)  # the first that peers gave
-    listeners: list[Callable[[Event], None]] = field(default_factory=list, repr=False)
+    listeners: list[Callable[[Incident], None]] = field(default_factory=list, repr=False)
 
     def count_received(self, size: int) -> None:
         if not self.bytes_received:
@@ -38,6 +38,6 @@ class Stats:
         self.stalls += 1
         self._emit("stall")
 
-    def _emit(self, event: Event) -> None:
+    def _emit(self, incident: Incident) -> None:
         for listener in self.listeners:
-            listener(event)
+            listener(incident)

@@ -10,7 +10,7 @@ from p2p.address import Address
 from p2p.connection import Connection
 from p2p.engine import Engine
 from p2p.errors import CannotListen, Disconnect
-from p2p.peer import Kind, Peer
+from p2p.peer import ConnectionType, Peer
 from p2p.transport import Transport, V1Transport
 from p2p.transport_v2 import V2Transport
 
@@ -54,13 +54,15 @@ class Swarm:
         await trio.serve_listeners(self._accept_socket, list(listeners))
 
     async def accept(self, stream: trio.abc.Stream, address: Address) -> None:
-        inbound = sum(peer.kind is Kind.INBOUND for peer in self.engine.peers.values())
+        inbound = sum(peer.inbound for peer in self.engine.peers.values())
         if inbound >= limits.INBOUND_PEERS or self.engine.book.is_banned(address):
             await trio.aclose_forcefully(stream)
         else:
-            await self._talk(stream, address, Kind.INBOUND, V2Transport(self._magic, initiating=False))
+            await self._talk(
+                stream, address, ConnectionType.INBOUND, V2Transport(self._magic, initiating=False)
+            )
 
-    async def visit(self, address: Address, kind: Kind, v2: bool = True) -> Peer:
+    async def visit(self, address: Address, kind: ConnectionType, v2: bool = True) -> Peer:
         """Dial and talk until the connection ends. Raises Disconnect if there is no answer."""
         if v2:
             transport = V2Transport(self._magic, initiating=True)
@@ -87,7 +89,7 @@ class Swarm:
             raise Disconnect(_explain(error)) from None
 
     async def _talk(
-        self, stream: trio.abc.Stream, address: Address, kind: Kind, transport: Transport
+        self, stream: trio.abc.Stream, address: Address, kind: ConnectionType, transport: Transport
     ) -> Peer:
         peer = self.engine.connect(address, kind)
         await Connection(self.engine, peer, stream, transport, self._on_activity).run()

@@ -27,9 +27,7 @@ def headers_of(blocks):
 async def show_main(puppet):
     await puppet.greet()
     await puppet.send(headers_of(MAIN[1:]))
-    return [
-        BY_HASH[item] for _, item in messages.parse_block_inventory((await puppet.expect("getdata")).payload)
-    ]
+    return [BY_HASH[item] for _, item in messages.parse_inventory((await puppet.expect("getdata")).payload)]
 
 
 async def silent(puppet):

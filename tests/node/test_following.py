@@ -8,7 +8,7 @@ import trio
 from p2p import limits, messages
 from p2p.errors import Disconnect
 from p2p.messages import Message
-from p2p.peer import Kind
+from p2p.peer import ConnectionType
 from script.block import block_hash
 from tests.support.peers import GENESIS, at_tip, grow, reaches
 from validator.node.sync import synced
@@ -61,7 +61,7 @@ async def test_a_block_that_is_too_early_is_taken_later(net, autojump_clock):
     now = int(time.time())
     blocks = grow(MAIN, 1, time=now + 7200 + 60)
     async with net.node(clock=lambda: now + trio.current_time(), blocks=MAIN) as node:
-        node.nursery.start_soon(node.swarm.visit, net.server(blocks).address, Kind.OUTBOUND)
+        node.nursery.start_soon(node.swarm.visit, net.server(blocks).address, ConnectionType.FULL_RELAY)
         await trio.sleep(55)
         assert at_tip(node, MAIN)
         await reaches(node, blocks, within=5 + limits.EARLY_HEADER_RETRY + 1)
@@ -119,10 +119,12 @@ async def test_an_idle_connection_is_kept_alive_and_a_dead_one_is_not(net, autoj
     async with net.node(net.server(MAIN).address) as node:
         dead = await net.caller(node)
         await dead.send(messages.headers([]))
+        await node.until(lambda: len(node.peers) == 2)
+        (first,) = [peer for peer in node.peers if not peer.inbound]
         await dead.hung_up()
         assert trio.current_time() == pytest.approx(limits.SILENCE_TIMEOUT, abs=2)
         (peer,) = node.peers
-        assert (peer.connected_at, peer.transport, peer.ping_time) == (0, "v2", 0)
+        assert (peer.id, peer.transport, peer.ping_seconds) == (first.id, "v2", 0)
 
 
 async def test_our_own_long_pause_is_not_held_against_a_peer(net, autojump_clock):

@@ -77,7 +77,7 @@ async def test_inbound_slots_are_bounded_and_freed(net, autojump_clock):
     ("request_", "reason"),
     [
         (messages.getheaders(HASHES[:1]), "does not read"),
-        (messages.inventory("getdata", 2, HASHES * 100), "more than 50000 blocks"),
+        (messages.inventory("getdata", 2, HASHES * 100), "more than 50000 requests"),
     ],
     ids=["headers", "blocks"],
 )
@@ -98,4 +98,4 @@ async def test_a_caller_that_serves_no_blocks_is_kept_and_is_no_sign_of_the_tip(
         await puppet.greet(services=0)
         await trio.sleep(2 * limits.HEADERS_TIMEOUT)
         assert "getheaders" not in [message.command for message in await puppet.drain()]
-        assert not node.engine.headers.caught_up(*node.peers)
+        assert not node.headers.caught_up(*node.peers)

@@ -8,7 +8,7 @@ import trio
 from p2p import limits, messages
 from p2p.address import Address
 from p2p.messages import Gossip
-from p2p.peer import Kind
+from p2p.peer import ConnectionType
 from tests.support.peers import GENESIS, at_tip, grow, reaches
 from validator.consensus.networks import REGTEST
 from validator.node.sync import Outcome, synced
@@ -59,7 +59,7 @@ async def test_a_peer_cannot_swap_chains_after_presync(net, autojump_clock):
 async def test_an_endless_low_work_chain_is_cut_off(net, autojump_clock, monkeypatch):
     monkeypatch.setattr(limits, "PRESYNC_BATCHES", 4)
     async with net.node(network=DEMANDING) as node:
-        peer = await node.swarm.visit(net.server(MAIN).address, Kind.OUTBOUND)
+        peer = await node.swarm.visit(net.server(MAIN).address, ConnectionType.FULL_RELAY)
         assert "endless headers" in str(peer.ended)
 
 
@@ -107,18 +107,20 @@ async def test_learns_addresses_from_a_peer_but_never_local_ones(net, autojump_c
 
 @pytest.mark.parametrize(
     ("facts", "reason"),
-    [({"services": 1032}, "all blocks"), ({"services": 1}, "witnesses"), ({"protocol": 70001}, "too old")],
+    [({"services": 1032}, "all blocks"), ({"services": 1}, "witnesses"), ({"protocol": 31799}, "too old")],
 )
 async def test_outbound_peers_must_be_full_nodes(net, autojump_clock, facts, reason):
     async with net.node() as node:
-        peer = await node.swarm.visit(net.scripted(lambda puppet: puppet.greet(**facts)), Kind.OUTBOUND)
+        peer = await node.swarm.visit(
+            net.scripted(lambda puppet: puppet.greet(**facts)), ConnectionType.FULL_RELAY
+        )
         assert reason in str(peer.ended)
 
 
 async def test_a_connection_to_ourselves_is_dropped(net, autojump_clock):
     async with net.node() as node:
         mirror = net.host(lambda stream: node.swarm.accept(stream, Address("127.0.0.1", 1)))
-        assert not (await node.swarm.visit(mirror, Kind.OUTBOUND)).ready
+        assert not (await node.swarm.visit(mirror, ConnectionType.FULL_RELAY)).ready
 
 
 async def test_with_named_peers_nobody_else_is_dialled(net, autojump_clock):

@@ -21,16 +21,16 @@ SAMPLES = {
     messages.parse_version: messages.version(VERSION).payload,
     messages.parse_getheaders: messages.getheaders([bytes(32)] * 3).payload,
     messages.parse_headers: messages.headers([bytes(80)] * 3).payload,
-    messages.parse_block_inventory: messages.inventory("inv", 2, [bytes(32)] * 3).payload,
+    messages.parse_inventory: messages.inventory("inv", 2, [bytes(32)] * 3).payload,
     messages.parse_addr: messages.addr(GOSSIP).payload,
     messages.parse_addrv2: ADDRV2,
 }
 
 
-def test_version_round_trips_and_declines_transactions():
+def test_version_round_trips_and_asks_for_transactions_if_it_is_silent_on_them():
     payload = messages.version(VERSION).payload
-    assert messages.parse_version(payload) == messages.parse_version(payload[:-1]) == VERSION
-    assert payload[-1] == 0
+    assert (messages.parse_version(payload), payload[-1]) == (VERSION, 0)
+    assert messages.parse_version(payload[:-1]) == VERSION._replace(relay=True)
 
 
 def test_a_user_agent_cannot_carry_control_characters():
@@ -45,10 +45,9 @@ def test_lists_round_trip():
     assert messages.parse_addr(messages.addr(GOSSIP).payload) == GOSSIP
 
 
-def test_inventory_keeps_only_blocks():
-    for kind, kept in ((1, False), (2, True), (4, False), (0x40000002, True)):
-        payload = messages.inventory("inv", kind, [bytes(32)]).payload
-        assert messages.parse_block_inventory(payload) == [(kind, bytes(32))] * kept
+def test_inventory_keeps_items_of_every_type():
+    items = [(item_type, bytes(32)) for item_type in (1, 2, 4, 0x40000002, 77)]
+    assert list(messages.parse_inventory(messages.items_message("inv", items).payload)) == items
 
 
 def test_addrv2_skips_networks_that_we_cannot_reach():
@@ -61,7 +60,7 @@ def test_addrv2_skips_networks_that_we_cannot_reach():
         (messages.parse_headers, compact_size(2001) + bytes(81 * 2001), "limit of 2000"),
         (messages.parse_headers, b"\xfd\x01\x00" + bytes(81), "shortest form"),
         (messages.parse_headers, b"\x02" + bytes(81), "81 bytes for 2 items"),
-        (messages.parse_block_inventory, compact_size(2**60), "limit of 50000"),
+        (messages.parse_inventory, compact_size(2**60), "limit of 50000"),
         (messages.parse_getheaders, bytes(4) + b"\x66" + bytes(32 * 103), "limit of 101"),
         (messages.parse_addr, compact_size(1001) + bytes(30 * 1001), "limit of 1000"),
         (messages.parse_addrv2, bytes.fromhex("01 00000000 09 01 03 010203 0001"), "wrong size"),

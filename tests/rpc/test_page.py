@@ -34,7 +34,7 @@ def story(tmp_path_factory, synthetic):
     fork.add(tag=TEXT.encode())
     forged = fork.fork(111).grow(1, forge=ScriptType.P2WPKH)
     with pytest.MonkeyPatch.context() as patch, serve_blocks(REGTEST, synthetic.blocks) as server:
-        patch.setattr("p2p.engine.USER_AGENT", AGENT)
+        patch.setattr("p2p.options.PeerOptions.user_agent", AGENT)
         options = "--workers", 0, "--connect", server.address
         with (
             running(tmp_path_factory.mktemp("page") / "node", *options) as node,

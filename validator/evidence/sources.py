@@ -5,7 +5,7 @@ from pathlib import Path
 
 from p2p.address import Address
 from p2p.limits import WINDOW_BLOCKS
-from p2p.stats import Event
+from p2p.stats import Incident
 from validator.chain.chain import Chain
 from validator.chain.importing import import_blocks
 from validator.chain.status import StatusPublisher
@@ -75,7 +75,7 @@ class Peers:
             if not keep_going():
                 node.stop()
 
-        def hear(event: Event) -> None:
+        def hear(event: Incident) -> None:
             if event == "first_peer_byte":
                 telemetry.once(event)
 

@@ -15,10 +15,13 @@ from p2p.address import Address
 from p2p.book import AddressBook
 from p2p.engine import Engine
 from p2p.errors import CannotListen
+from p2p.options import PeerOptions
+from p2p.serving import Server
 from p2p.swarm import Swarm, listen_tcp
 from p2p.view import ServedChain
 from script.block import HEADER_SIZE, Block, Header, block_hash
 from script.hashes import to_hex
+from validator.clock import Clock
 from validator.consensus.networks import Network
 
 
@@ -80,7 +83,9 @@ class BlockList:
 
 
 def serving_swarm(network: Network, blocks: BlockList) -> Swarm:
-    engine = Engine(cast(ServedChain, blocks), AddressBook(), trio.current_time, serving=True)
+    chain = cast(ServedChain, blocks)
+    engine = Engine(chain, AddressBook(), PeerOptions(serve=True), Clock(), trio.current_time)
+    engine.add(Server(chain))
     return Swarm(engine, network.magic)
 
 

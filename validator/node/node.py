@@ -12,12 +12,18 @@ from p2p.address import Address
 from p2p.book import AddressBook
 from p2p.connection import Signal
 from p2p.dialing import Discovery, NamedPeers, Resolver, resolve_dns
-from p2p.engine import FollowingEngine
+from p2p.download import Downloader
+from p2p.engine import Engine
+from p2p.gossip import AddressExchange
+from p2p.headers import HeaderSync
+from p2p.options import PeerOptions
 from p2p.peer import Peer
+from p2p.serving import NoServer, Server
 from p2p.swarm import Dialer, Swarm, dial_tcp, listen_tcp
 from p2p.view import ChainView
 from validator.chain.chain import Chain
 from validator.chain.events import Event, Rejected
+from validator.clock import Clock
 from validator.consensus.rejection import Kind, Rejection
 from validator.node.view import PeerView
 
@@ -51,8 +57,12 @@ class Node:
 
         book = AddressBook(None if settings.connect else chain.store.datadir.path / ADDRESS_BOOK)
         view = cast(ChainView, self._view)  # p2p hands back only the entries that the view gave it
-        serving = settings.listen is not None
-        self.engine = FollowingEngine(view, book, trio.current_time, serving, network.minimum_chain_work)
+        options = PeerOptions(connect=tuple(settings.connect), serve=settings.listen is not None)
+        self.engine = engine = Engine(view, book, options, Clock(), trio.current_time)
+        engine.add(AddressExchange(book, engine.now))
+        engine.add(Server(view) if options.serve else NoServer())
+        self.headers = engine.add(HeaderSync(view, network.minimum_chain_work, engine.now))
+        self.downloader = engine.add(Downloader(view, engine.now, engine.stats))
         self.swarm = Swarm(self.engine, network.magic, settings.dialer, on_activity=self._work.set)
         self.named = NamedPeers(self.swarm, nursery)
         self.discovery = (
@@ -123,9 +133,9 @@ class Node:
             invalid = event.rejection.kind is Kind.INVALID
             if invalid:
                 self._refused_block = event.rejection
-            sender = event.sender if type(event.sender) is int else None
+            sender = self.engine.peers.get(event.sender) if type(event.sender) is int else None
             what = "an invalid block" if invalid else "a bad copy of a block"
-            self.engine.block_refused(sender, f"it sent {what}: {event.rejection}", invalid)
+            self.downloader.block_refused(sender, f"it sent {what}: {event.rejection}", invalid)
 
 
 @asynccontextmanager

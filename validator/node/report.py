@@ -6,12 +6,12 @@ from validator.node.node import Node
 
 
 def sync_status(node: Node) -> str:
-    peers, engine = node.peers, node.engine
-    if not node.chain.idle or any(map(engine.downloader.has_more, peers)):
+    peers = node.peers
+    if not node.chain.idle or any(map(node.downloader.has_more, peers)):
         return "blocks_syncing"
     if not peers:
         return "blocks_idle"
-    return "blocks_current" if any(map(engine.headers.caught_up, peers)) else "headers_syncing"
+    return "blocks_current" if any(map(node.headers.caught_up, peers)) else "headers_syncing"
 
 
 def publish_status(node: Node, status: StatusPublisher) -> None:

@@ -9,7 +9,7 @@ import trio
 from p2p.dialing import NamedPeer
 from p2p.errors import Misbehaviour, Stall
 from p2p.peer import Peer
-from p2p.stats import Event, Stats
+from p2p.stats import Incident, Stats
 from p2p.swarm import TICK
 from validator.chain.chain import Chain
 from validator.consensus.rejection import Rejection
@@ -41,7 +41,7 @@ def sync_chain(
     *,
     hold: float = 0.0,
     watch: Callable[[Node], None] = lambda node: None,
-    on_event: Callable[[Event], None] = lambda event: None,
+    on_event: Callable[[Incident], None] = lambda event: None,
 ) -> SyncResult:
     """Sync to the tip, or to `chain.height_limit`; once there, follow the tip for `hold` more seconds.
 
@@ -90,9 +90,9 @@ class _Judge:
             self._end(Outcome.STOPPED)
         elif chain.height_limit is not None and chain.tip.height >= chain.height_limit and not chain.damaged:
             self._end(Outcome.DONE)
-        elif not chain.idle or any(map(self._engine.downloader.has_more, peers)):
+        elif not chain.idle or any(map(node.downloader.has_more, peers)):
             pass
-        elif caught_up := list(filter(self._engine.headers.caught_up, peers)):
+        elif caught_up := list(filter(node.headers.caught_up, peers)):
             if not self._may_hear_more(caught_up):
                 self._end_among(caught_up)
         elif not peers and self._nobody_left():

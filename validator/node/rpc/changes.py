@@ -70,13 +70,13 @@ async def reconsiderblock(context: Context, blockhash: str) -> None:
 async def _change(context: Context, mark: Callable[[Entry], None], entry: Entry) -> None:
     async with context.changing:
         mark(entry)
-        context.node.engine.downloader.replan()
+        context.node.downloader.replan()
         await _effect_on(entry, context.node)
 
 
 async def _effect_on(entry: Entry, node: Node) -> None:
     """While peers feed the chain it may not be idle for hours, so then only this block is waited for."""
-    chain, has_more = node.chain, node.engine.downloader.has_more
+    chain, has_more = node.chain, node.downloader.has_more
     await node.until(lambda: chain.idle or (_is_in_place(entry, chain) and any(map(has_more, node.peers))))
 
 

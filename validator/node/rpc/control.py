@@ -3,9 +3,8 @@
 import time
 
 from p2p.address import Address
-from p2p.engine import USER_AGENT
 from p2p.messages import PROTOCOL_VERSION
-from p2p.peer import Kind, Peer
+from p2p.peer import ConnectionType, Peer
 from validator.node.node import Node
 from validator.node.rpc.describe import Facts
 from validator.node.rpc.errors import Code, RpcError
@@ -38,7 +37,7 @@ def _describe_peer(node: Node, peer: Peer) -> Facts:
     assert peer.version
     chain, ip, epoch = node.chain, peer.address.ip, time.time() - node.engine.now()
     best = chain.tree.get(peer.best.hash) if peer.best else None
-    asked_for = map(chain.tree.get, node.engine.downloader.in_flight(peer))
+    asked_for = map(chain.tree.get, node.downloader.in_flight(peer))
     return {
         "id": peer.id,
         "addr": str(peer.address),
@@ -51,14 +50,14 @@ def _describe_peer(node: Node, peer: Peer) -> Facts:
         "bytessent": peer.bytes_sent,
         "bytesrecv": peer.bytes_received,
         "conntime": int(epoch + peer.connected_at),
-        **({} if peer.ping_time is None else {"pingtime": peer.ping_time}),
+        **({} if peer.ping_seconds is None else {"pingtime": peer.ping_seconds}),
         "version": peer.version.protocol,
         "subver": peer.version.user_agent,
-        "inbound": peer.kind is Kind.INBOUND,
+        "inbound": peer.type is ConnectionType.INBOUND,
         "synced_headers": best.height if best else -1,
         "synced_blocks": chain.tree.fork(chain.tip, best).height if best else -1,
         "inflight": [entry.height for entry in asked_for if entry],
-        "connection_type": peer.kind.value,
+        "connection_type": peer.type.value,
         "transport_protocol_type": peer.transport,
         "session_id": peer.session_id.hex(),
     }
@@ -68,10 +67,10 @@ def _describe_peer(node: Node, peer: Peer) -> Facts:
 async def getnetworkinfo(context: Context) -> Facts:
     """This node's versions and services, and how many peers it has."""
     peers, services = context.node.peers, int(context.node.engine.services)
-    inbound = sum(peer.kind is Kind.INBOUND for peer in peers)
+    inbound = sum(peer.type is ConnectionType.INBOUND for peer in peers)
     return {
         "version": CORE_VERSION,
-        "subversion": USER_AGENT,
+        "subversion": context.node.engine.options.user_agent,
         "protocolversion": PROTOCOL_VERSION,
         "localservices": f"{services:016x}",
         "localservicesnames": _service_names(services),

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from p2p.peer import Kind as PeerKind
+from p2p.peer import ConnectionType
 from validator.consensus.rejection import Kind
 from validator.node.activity import Activity
 from validator.node.node import Node
@@ -40,10 +40,10 @@ class _NodeCollector(Collector):
         ):
             yield CounterMetricFamily(f"t4node_{name}", meaning, value)
 
-        peers = Counter(peer.kind for peer in self._node.peers)
+        peers = Counter(peer.type for peer in self._node.peers)
         yield _by_label(
             GaugeMetricFamily("t4node_peers", "Connected peers", labels=["type"]),
-            {kind.value: peers[kind] for kind in PeerKind},
+            {kind.value: peers[kind] for kind in ConnectionType},
         )
         yield _by_label(
             CounterMetricFamily("t4node_rejections", "Blocks and headers rejected", labels=["kind"]),
