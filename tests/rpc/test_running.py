@@ -23,7 +23,8 @@ from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings, open_node
 from validator.node.rpc import blocks, queries
 from validator.node.rpc.cookie import authorization
-from validator.node.rpc.methods import Context
+from validator.node.rpc.context import Context
+from validator.node.rpc.table import SECTIONS
 from validator.node.rpc.protocol import answer
 
 
@@ -90,7 +91,7 @@ async def in_process(folder, tip):
     with Chain(folder, REGTEST) as chain:
         feed(chain, tip.line())
         async with open_node(chain, PeerSettings()) as node:
-            context = Context(node, Activity(chain))
+            context = Context(node, Activity(chain), SECTIONS)
 
             async def call(method, *params, hung_up=trio.sleep_forever):
                 reply = await answer(

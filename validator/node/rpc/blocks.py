@@ -10,8 +10,10 @@ from script.hashes import to_hex
 from storage.errors import Damaged
 from validator.chain.tree import Entry
 from validator.node.rpc.describe import Describer, Facts, describe_body, describe_header
-from validator.node.rpc.errors import Code, RpcError
-from validator.node.rpc.methods import Context, method, parse_hash, verbosity_level
+from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
+from validator.node.rpc.values import parse_hash, verbosity_level
 from validator.node.rpc.stored import StoredBlock
 
 SMALL_BLOCK = 5000  # bytes; describing a block up to this size holds the loop for a few milliseconds at most
@@ -22,7 +24,6 @@ _GENESIS_COINBASE = (
 _NOT_IN_BLOCK = "No such transaction found in the provided block. Use gettransaction for wallet transactions."
 
 
-@method()
 async def getblock(context: Context, blockhash: str, verbosity: object = 1) -> object:
     """A stored block. Verbosity 0 gives hex, 1 (the default) an object with txids, 2 the transactions in full
     with their fees, and 3 also the outputs that they spend."""
@@ -47,7 +48,6 @@ async def getblock(context: Context, blockhash: str, verbosity: object = 1) -> o
     return await _work_on(stored, describe, context)
 
 
-@method()
 async def getrawtransaction(
     context: Context, txid: str, verbosity: object = 0, blockhash: str | None = None
 ) -> object:
@@ -55,10 +55,10 @@ async def getrawtransaction(
     default) gives hex, 1 an object, and 2 also its fee and the outputs that it spends."""
     wanted, chain = parse_hash(txid, "parameter 1"), context.chain
     if wanted == Header.parse(chain.network.genesis).merkle_root:
-        raise RpcError(Code.NOT_FOUND, _GENESIS_COINBASE)
+        raise RpcError(ErrorCode.NOT_FOUND, _GENESIS_COINBASE)
     level = verbosity_level(verbosity)
     if blockhash is None:
-        raise RpcError(Code.NOT_FOUND, "No such mempool transaction. Provide a block hash to look in")
+        raise RpcError(ErrorCode.NOT_FOUND, "No such mempool transaction. Provide a block hash to look in")
     entry = context.entry(blockhash, "parameter 3", "Block hash not found")
     stored, active = _open(context, entry, "Block not available"), chain.is_active(entry)
     place = {"blockhash": to_hex(entry.hash), "confirmations": 0}
@@ -69,7 +69,7 @@ async def getrawtransaction(
     def describe() -> Facts | str:
         index = stored.find(wanted)
         if index is None:
-            raise RpcError(Code.NOT_FOUND, _NOT_IN_BLOCK)
+            raise RpcError(ErrorCode.NOT_FOUND, _NOT_IN_BLOCK)
         if level <= 0:
             return stored.bytes_of(index).hex()
         tx, spent = stored.block.transactions[index], stored.spent_by(index) if level > 1 else []
@@ -79,19 +79,30 @@ async def getrawtransaction(
     return await _work_on(stored, describe, context)
 
 
+class _LastBlock:
+    block: StoredBlock | None = None
+
+
 def _open(context: Context, entry: Entry, if_absent: str) -> StoredBlock:
     """The last block is kept, since clients tend to ask for one transaction of it after another."""
     if not entry.stored:
-        raise RpcError(Code.MISC, if_absent)
-    if context.last_block is None or context.last_block.entry is not entry:
+        raise RpcError(ErrorCode.MISC, if_absent)
+    last = context.state(_LastBlock)
+    if last.block is None or last.block.entry is not entry:
         try:
-            context.last_block = StoredBlock(context.chain, entry)
+            last.block = StoredBlock(context.chain, entry)
         except Damaged as error:
-            raise RpcError(Code.MISC, f"Block not found on disk: {error}") from None
-    return context.last_block
+            raise RpcError(ErrorCode.MISC, f"Block not found on disk: {error}") from None
+    return last.block
 
 
 async def _work_on(stored: StoredBlock, describe: Callable[[], object], context: Context) -> object:
     if len(stored.raw) <= SMALL_BLOCK:
         return describe()
     return await trio.to_thread.run_sync(describe, limiter=context.describing)
+
+
+CALLS = [
+    Call(getblock, aliases={"verbosity": "verbose"}),
+    Call(getrawtransaction, aliases={"verbosity": "verbose"}),
+]

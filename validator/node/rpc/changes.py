@@ -11,15 +11,15 @@ from validator.chain.submit import Submission
 from validator.chain.tree import Entry
 from validator.consensus.rejection import Rejection
 from validator.node.node import Node
-from validator.node.rpc.errors import Code, RpcError
-from validator.node.rpc.methods import Context, method
+from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
 
 
-@method()
 async def submitblock(context: Context, hexdata: str, dummy: str = "") -> str | None:
     """Validates a block. Null if it joined the best chain, "inconclusive" if it was stored on a side chain,
     and otherwise "duplicate" or the reason for its rejection."""
-    undecodable = RpcError(Code.DESERIALIZATION, "Block decode failed")
+    undecodable = RpcError(ErrorCode.DESERIALIZATION, "Block decode failed")
     try:
         raw = unhexlify(hexdata)
     except ValueError:
@@ -39,29 +39,26 @@ async def submitblock(context: Context, hexdata: str, dummy: str = "") -> str | 
     return answer
 
 
-@method()
-async def submitheader(context: Context, hexdata: str) -> None:
+def submitheader(context: Context, hexdata: str) -> None:
     """Adds a header to the tree, or fails with the reason for its rejection."""
     try:
         header = Header.parse(unhexlify(hexdata))
     except ValueError:
-        raise RpcError(Code.DESERIALIZATION, "Block header decode failed") from None
+        raise RpcError(ErrorCode.DESERIALIZATION, "Block header decode failed") from None
     if context.chain.tree.get(header.parent_hash) is None:
-        raise RpcError(Code.VERIFY, f"Must submit previous header ({to_hex(header.parent_hash)}) first")
+        raise RpcError(ErrorCode.VERIFY, f"Must submit previous header ({to_hex(header.parent_hash)}) first")
     try:
         context.chain.accept_header(header.serialize())
     except Rejection as rejection:
         context.activity.note_rejection(rejection)
-        raise RpcError(Code.VERIFY, rejection.reason) from None
+        raise RpcError(ErrorCode.VERIFY, rejection.reason) from None
 
 
-@method()
 async def invalidateblock(context: Context, blockhash: str) -> None:
     """Treats a block and its descendants as invalid, until `reconsiderblock`."""
     await _change(context, context.chain.invalidate, context.entry(blockhash))
 
 
-@method()
 async def reconsiderblock(context: Context, blockhash: str) -> None:
     """Forgets that a block, its ancestors and its descendants were invalid, and judges them afresh."""
     await _change(context, context.chain.reconsider, context.entry(blockhash))
@@ -84,3 +81,11 @@ def _is_in_place(entry: Entry, chain: Chain) -> bool:
     queued = not (entry.stored or entry.failed or chain.wants(entry))
     belongs_on_chain = chain.tree.ancestor(chain.tree.best_stored, entry.height) is entry
     return not queued and chain.is_active(entry) == belongs_on_chain
+
+
+CALLS = [
+    Call(submitblock),
+    Call(submitheader),
+    Call(invalidateblock),
+    Call(reconsiderblock),
+]

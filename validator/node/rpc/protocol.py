@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from http import HTTPStatus
 from time import monotonic
 from typing import Any, NamedTuple
@@ -10,17 +11,18 @@ import orjson
 import trio
 
 from storage.errors import StorageError
-from validator.node.rpc import blocks, changes, control, queries  # noqa: F401  (they fill METHODS)
-from validator.node.rpc.errors import Code, RpcError
-from validator.node.rpc.methods import METHODS, Context
+from validator.node.rpc.errors import ErrorCode, RpcError, WrongUsage
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
+from validator.node.rpc.values import decode_json, encode_json
 
 MAX_BATCH_CALLS = 100_000
 MAX_BATCH_REPLY = 512 << 20
 BATCH_TURN = 0.001  # seconds for which a batch may keep the loop to itself
 
 _STATUS_OF_ERROR: dict[int, HTTPStatus] = {
-    Code.INVALID_REQUEST: HTTPStatus.BAD_REQUEST,
-    Code.METHOD_NOT_FOUND: HTTPStatus.NOT_FOUND,
+    ErrorCode.INVALID_REQUEST: HTTPStatus.BAD_REQUEST,
+    ErrorCode.METHOD_NOT_FOUND: HTTPStatus.NOT_FOUND,
 }
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ class Reply(NamedTuple):
     body: bytes = b""
 
 
-class _Call:
+class _Request:
     """One request object. What has been read of it by the time of an error shapes the reply."""
 
     def __init__(self) -> None:
@@ -63,23 +65,23 @@ class _Call:
 
     def _read(self, request: object) -> tuple[str, list[Any] | dict[str, Any]]:
         if not isinstance(request, dict):
-            raise RpcError(Code.INVALID_REQUEST, "Invalid Request object")
+            raise RpcError(ErrorCode.INVALID_REQUEST, "Invalid Request object")
         try:
-            self._id = {"id": orjson.Fragment(orjson.dumps(request["id"]))} if "id" in request else {}
+            self._id = {"id": orjson.Fragment(encode_json(request["id"]))} if "id" in request else {}
         except orjson.JSONEncodeError:  # nested too deeply
-            raise RpcError(Code.PARSE, "Parse error") from None
+            raise RpcError(ErrorCode.PARSE, "Parse error") from None
         version, name, params = request.get("jsonrpc"), request.get("method"), request.get("params")
         if not isinstance(version, str | None):
-            raise RpcError(Code.INVALID_REQUEST, "jsonrpc field must be a string")
+            raise RpcError(ErrorCode.INVALID_REQUEST, "jsonrpc field must be a string")
         if version not in (None, "1.0", "2.0"):
-            raise RpcError(Code.INVALID_REQUEST, "JSON-RPC version not supported")
+            raise RpcError(ErrorCode.INVALID_REQUEST, "JSON-RPC version not supported")
         self._is_v2 = version == "2.0"
         if name is None:
-            raise RpcError(Code.INVALID_REQUEST, "Missing method")
+            raise RpcError(ErrorCode.INVALID_REQUEST, "Missing method")
         if not isinstance(name, str):
-            raise RpcError(Code.INVALID_REQUEST, "Method must be a string")
+            raise RpcError(ErrorCode.INVALID_REQUEST, "Method must be a string")
         if not isinstance(params, list | dict | None):
-            raise RpcError(Code.INVALID_REQUEST, "Params must be an array or object")
+            raise RpcError(ErrorCode.INVALID_REQUEST, "Params must be an array or object")
         return name, params or []
 
     def _encode(self, result: object, error: object) -> bytes:
@@ -87,30 +89,33 @@ class _Call:
             reply = {"jsonrpc": "2.0", "error": error} if error else {"jsonrpc": "2.0", "result": result}
         else:
             reply = {"result": result, "error": error}
-        return orjson.dumps(reply | self._id, option=orjson.OPT_APPEND_NEWLINE)
+        try:
+            return encode_json(reply | self._id, orjson.OPT_APPEND_NEWLINE)
+        except orjson.JSONEncodeError as cause:
+            raise RpcError(ErrorCode.INTERNAL, f"Internal error: {cause}") from None
 
 
 async def answer(body: bytes | bytearray, context: Context, hung_up: HungUp) -> Reply:
     try:
-        request = orjson.loads(body)
-    except orjson.JSONDecodeError:
-        return _Call().refuse(RpcError(Code.PARSE, "Parse error"))
+        request = decode_json(body)
+    except RpcError as error:
+        return _Request().refuse(error)
     if isinstance(request, dict):
-        return await _Call().answer(request, context, hung_up)
+        return await _Request().answer(request, context, hung_up)
     if not isinstance(request, list):
-        return _Call().refuse(RpcError(Code.PARSE, "Top-level object parse error"))
+        return _Request().refuse(RpcError(ErrorCode.PARSE, "Top-level object parse error"))
     if len(request) > MAX_BATCH_CALLS:
-        return _Call().refuse(RpcError(Code.INVALID_REQUEST, f"A batch may hold {MAX_BATCH_CALLS} calls"))
+        return _Request().refuse(RpcError(ErrorCode.INVALID_REQUEST, f"A batch may hold {MAX_BATCH_CALLS} calls"))
     return await _answer_batch(request, context, hung_up)
 
 
 async def _answer_batch(requests: list[object], context: Context, hung_up: HungUp) -> Reply:
     replies, size, turn_ends = [], 0, monotonic() + BATCH_TURN
     for number, request in enumerate(requests):
-        call = _Call()
+        call = _Request()
         if size > MAX_BATCH_REPLY:
             message = f"The replies to the first {number} calls exceed {MAX_BATCH_REPLY >> 20} MiB"
-            return call.refuse(RpcError(Code.MISC, message + "; send smaller batches"))
+            return call.refuse(RpcError(ErrorCode.MISC, message + "; send smaller batches"))
         reply = await call.answer(request, context, hung_up)
         if not call.is_notification:
             replies.append(memoryview(reply.body)[:-1])
@@ -124,31 +129,39 @@ async def _answer_batch(requests: list[object], context: Context, hung_up: HungU
 
 
 async def _execute(context: Context, name: str, params: list[Any] | dict[str, Any], hung_up: HungUp) -> Any:
-    method = METHODS.get(name)
-    if method is None:
-        raise RpcError(Code.METHOD_NOT_FOUND, "Method not found")
-    arguments = method.arguments(params)
-
-    async def attempt() -> Any:
-        try:
-            return await method.handler(context, **arguments)
-        except RpcError as error:
-            return error
-        except (StorageError, OSError) as error:
-            return RpcError(Code.DATABASE, str(error))
-        except Exception as error:  # a bug in one call is no reason to stop the node
-            log.exception("the call %s failed", name)
-            return RpcError(Code.INTERNAL, f"Internal error: {error!r}")
-
+    call = context.calls.get(name)
+    if call is None:
+        raise RpcError(ErrorCode.METHOD_NOT_FOUND, "Method not found")
     context.activity.rpc_calls[name] += 1
-    outcome = await (_unless(hung_up, attempt) if method.lasting else attempt())
+    attempt = partial(_attempt, call, context, params)
+    context.in_progress[attempt] = name, monotonic()
+    try:
+        outcome = await (_unless(hung_up, attempt) if call.lasting else attempt())
+    finally:
+        del context.in_progress[attempt]
     if isinstance(outcome, RpcError):
-        raise outcome
+        raise RpcError(outcome.code, outcome.message)
     return outcome
 
 
+async def _attempt(call: Call, context: Context, params: list[Any] | dict[str, Any]) -> Any:
+    """The result, or else the error, which is returned so that no nursery wraps it in a group."""
+    try:
+        outcome = call.handler(context, **call.arguments(params))
+        return await outcome if call.is_async else outcome
+    except RpcError as error:
+        return error.with_traceback(None)
+    except WrongUsage:
+        return RpcError(ErrorCode.MISC, call.help)
+    except (StorageError, OSError) as error:
+        return RpcError(ErrorCode.DATABASE, str(error))
+    except Exception as error:  # a bug in one call is no reason to stop the node
+        log.exception("the call %s failed", call.name)
+        return RpcError(ErrorCode.INTERNAL, f"Internal error: {error!r}")
+
+
 async def _unless(hung_up: HungUp, attempt: Callable[[], Awaitable[Any]]) -> Any:
-    outcome: Any = RpcError(Code.MISC, "The caller hung up")
+    outcome: Any = RpcError(ErrorCode.MISC, "The caller hung up")
     async with trio.open_nursery() as nursery:
 
         async def watch() -> None:

@@ -24,8 +24,10 @@ from validator.node.rpc.describe import (
     describe_header,
     real,
 )
-from validator.node.rpc.errors import Code, RpcError
-from validator.node.rpc.methods import UINT32, Context, integer, method, parse_hash
+from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
+from validator.node.rpc.values import UINT32, integer, parse_hash
 
 # The hashes that each hash_type gives. "both" is ours: two calls might see different tips.
 HASH_TYPES = {
@@ -51,8 +53,7 @@ _GROWTH = {
 _UNKNOWN_GROWTH = _Growth(0, 0, 0.001)
 
 
-@method()
-async def getblockchaininfo(context: Context) -> Facts:
+def getblockchaininfo(context: Context) -> Facts:
     """The tip, the best header, and how far validation has come."""
     chain, tip = context.chain, context.chain.tip
     return {
@@ -91,35 +92,30 @@ def _folder_size(folder: Path) -> int:
     return size
 
 
-@method()
-async def getblockcount(context: Context) -> int:
+def getblockcount(context: Context) -> int:
     """The height of the validated tip."""
     return context.chain.tip.height
 
 
-@method()
-async def getbestblockhash(context: Context) -> str:
+def getbestblockhash(context: Context) -> str:
     """The hash of the validated tip."""
     return to_hex(context.chain.tip.hash)
 
 
-@method()
-async def getblockhash(context: Context, height: int) -> str:
+def getblockhash(context: Context, height: int) -> str:
     """The hash of the validated block at this height."""
     if not 0 <= integer(height) <= context.chain.tip.height:
-        raise RpcError(Code.INVALID_PARAMETER, "Block height out of range")
+        raise RpcError(ErrorCode.INVALID_PARAMETER, "Block height out of range")
     return to_hex(context.chain.active[height].hash)
 
 
-@method()
-async def getblockheader(context: Context, blockhash: str, verbose: bool = True) -> Facts | str:
+def getblockheader(context: Context, blockhash: str, verbose: bool = True) -> Facts | str:
     """Any known header: as an object, or in hex if `verbose` is false."""
     entry = context.entry(blockhash, "hash")
     return describe_header(context.chain, entry) if verbose else entry.header.hex()
 
 
-@method()
-async def getchaintips(context: Context) -> list[Facts]:
+def getchaintips(context: Context) -> list[Facts]:
     """The validated tip, and the end of every other known branch."""
     chain, tip = context.chain, context.chain.tip
     ends = {entry for entry in chain.tree.entries.values() if not entry.child} | {tip}
@@ -142,8 +138,7 @@ def _branch_status(entry: Entry) -> str:
     return "valid-headers" if entry.undo is None else "valid-fork"
 
 
-@method()
-async def gettxout(context: Context, txid: str, n: int, include_mempool: bool = True) -> Facts | None:
+def gettxout(context: Context, txid: str, n: int, include_mempool: bool = True) -> Facts | None:
     """An output that is unspent at the tip, or null. There is no mempool to include."""
     chain = context.chain
     found = chain.coin(outpoint(parse_hash(txid, "txid"), integer(n, UINT32)))
@@ -159,7 +154,6 @@ async def gettxout(context: Context, txid: str, n: int, include_mempool: bool = 
     }
 
 
-@method(lasting=True)
 async def gettxoutsetinfo(
     context: Context,
     hash_type: str = "hash_serialized_3",
@@ -169,9 +163,9 @@ async def gettxoutsetinfo(
     """Figures of the UTXO set at the tip, and its hash: hash_serialized_3 (the default), muhash, both or
     none. It reads every coin, while the node goes on."""
     if hash_type not in HASH_TYPES:
-        raise RpcError(Code.INVALID_PARAMETER, f"'{hash_type}' is not a valid hash_type")
+        raise RpcError(ErrorCode.INVALID_PARAMETER, f"'{hash_type}' is not a valid hash_type")
     if hash_or_height is not None:
-        raise RpcError(Code.INVALID_PARAMETER, "Querying specific block heights requires coinstatsindex")
+        raise RpcError(ErrorCode.INVALID_PARAMETER, "Querying specific block heights requires coinstatsindex")
     store, hashes = context.chain.store, HASH_TYPES[hash_type]
     async with context.hashing:
         await _commit(context)
@@ -208,12 +202,24 @@ async def _commit(context: Context) -> None:
         chain.listeners.remove(hear)
 
 
-@method(lasting=True)
 async def waitforblockheight(context: Context, height: int, timeout: int = 0) -> Facts:  # noqa: ASYNC109
     """The tip, once it is at this height or above, or after `timeout` milliseconds, if that is not 0."""
     node, height = context.node, integer(height)
     if integer(timeout) < 0:
-        raise RpcError(Code.MISC, "Negative timeout")
+        raise RpcError(ErrorCode.MISC, "Negative timeout")
     with trio.move_on_after(timeout / 1000 or inf):
         await node.until(lambda: node.chain.tip.height >= height or node.stop_requested)
     return {"hash": to_hex(node.chain.tip.hash), "height": node.chain.tip.height}
+
+
+CALLS = [
+    Call(getblockchaininfo),
+    Call(getblockcount),
+    Call(getbestblockhash),
+    Call(getblockhash),
+    Call(getblockheader),
+    Call(getchaintips),
+    Call(gettxout),
+    Call(gettxoutsetinfo, lasting=True),
+    Call(waitforblockheight, lasting=True),
+]

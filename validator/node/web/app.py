@@ -13,7 +13,7 @@ from starlette.routing import Route, Router
 from starlette.types import Message, Receive, Scope, Send
 
 from p2p.address import Address
-from validator.node.rpc.methods import Context
+from validator.node.rpc.context import Context
 from validator.node.rpc.protocol import answer
 from validator.node.web.metrics import metrics_registry
 from validator.node.web.page import StatusPage

@@ -18,7 +18,8 @@ from p2p.swarm import listen_tcp
 from validator.node.activity import Activity
 from validator.node.node import Node
 from validator.node.rpc.cookie import fresh_cookie
-from validator.node.rpc.methods import Context
+from validator.node.rpc.context import Context
+from validator.node.rpc.table import SECTIONS
 from validator.node.web.app import App
 
 IDLE_SECONDS = 30  # Core's -rpcservertimeout
@@ -39,7 +40,7 @@ async def serving(node: Node, host: str, port: int | None) -> AsyncIterator[Addr
     node.nursery.start_soon(activity.keep_samples)
     sys.setswitchinterval(SWITCH_SECONDS)
     with fresh_cookie(node.chain.store.datadir.path) as authorization:
-        app = cast(Any, App(Context(node, activity), authorization))
+        app = cast(Any, App(Context(node, activity, SECTIONS), authorization))
         async with trio.open_nursery() as nursery:
             await nursery.start(partial(serve, app, _config(listeners), shutdown_trigger=closing.wait))
             yield _reachable(address)
