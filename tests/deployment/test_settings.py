@@ -15,7 +15,9 @@ from tests.support.running import running
 from validator.chain.chain import Chain
 from validator.cli import logs
 from validator.consensus.networks import REGTEST
-from validator.node.node import PeerSettings, open_node
+from validator.node.assembly import open_full_node
+from validator.node.settings import NodeSettings
+from validator.node.web.options import RpcOptions
 from validator.node.web.server import serving
 
 
@@ -119,7 +121,8 @@ async def test_the_usual_port_gives_way_if_it_is_taken(tmp_path, caplog):
         port = taken.getsockname()[1]
         with Chain(tmp_path, REGTEST) as chain:
             chain.network = replace(REGTEST, rpc_port=port)
-            async with open_node(chain, PeerSettings()) as node, serving(node, "127.0.0.1", None) as address:
+            settings = NodeSettings(REGTEST, tmp_path, rpc=RpcOptions(port_may_move=True))
+            async with open_full_node(chain, settings) as node, serving(node) as address:
                 assert address.port != port and f"RPC is on port {address.port} instead" in caplog.text
 
 

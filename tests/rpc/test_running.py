@@ -18,14 +18,14 @@ from tests.support.rpc import ask
 from tests.support.running import running, wait_until
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST
-from validator.node.activity import Activity
+from validator.node.assembly import open_full_node
 from validator.node.blockserver import serve_blocks
-from validator.node.node import PeerSettings, open_node
 from validator.node.rpc import blocks, queries
-from validator.node.rpc.cookie import authorization
 from validator.node.rpc.context import Context
-from validator.node.rpc.table import SECTIONS
+from validator.node.rpc.cookie import authorization
 from validator.node.rpc.protocol import answer
+from validator.node.rpc.table import SECTIONS
+from validator.node.settings import NodeSettings
 
 
 def wait_for_call(node, method):
@@ -90,8 +90,8 @@ def test_submitting_one_block_twice_at_once(tmp_path):
 async def in_process(folder, tip):
     with Chain(folder, REGTEST) as chain:
         feed(chain, tip.line())
-        async with open_node(chain, PeerSettings()) as node:
-            context = Context(node, Activity(chain), SECTIONS)
+        async with open_full_node(chain, NodeSettings(REGTEST, folder)) as node:
+            context = Context(node, SECTIONS)
 
             async def call(method, *params, hung_up=trio.sleep_forever):
                 reply = await answer(

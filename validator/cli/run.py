@@ -10,7 +10,7 @@ from validator.cli.peers import connect_option, parse_address, parse_connect
 
 if TYPE_CHECKING:
     from validator.cli.session import Session, StopRequest
-    from validator.node.node import PeerSettings
+    from validator.node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
@@ -47,30 +47,32 @@ def command(
     from p2p.errors import CannotListen
     from validator.cli.session import StopRequest, writing
     from validator.node.node import PeerSettings
+    from validator.node.settings import NodeSettings
+    from validator.node.web.options import RpcOptions
 
     listen_on = None if listen is None else parse_address(listen, settings.network, "--listen")
     peer_settings = PeerSettings(parse_connect(connect, settings.network), listen_on)
     if Address(rpcbind, 0).ip is None:
         raise click.BadParameter(f"{rpcbind!r} is no IP address", param_hint="--rpcbind")
+    rpc = RpcOptions(port=rpcport, bind=(rpcbind,))
+    node_settings = NodeSettings(settings.network, settings.datadir, peers=peer_settings, rpc=rpc)
     try:
         with StopRequest() as stop, writing(settings) as session:
-            trio.run(_run, session, peer_settings, stop, rpcbind, rpcport)
+            trio.run(_run, session, node_settings, stop)
     except CannotListen as error:
         raise Failure(str(error), ENVIRONMENT) from None
     show(session.tip_facts(), settings.as_json)
 
 
-async def _run(
-    session: "Session", peer_settings: "PeerSettings", stop: "StopRequest", rpcbind: str, rpcport: int | None
-) -> None:
+async def _run(session: "Session", settings: "NodeSettings", stop: "StopRequest") -> None:
     import trio
 
     from p2p.swarm import TICK
-    from validator.node.node import open_node
+    from validator.node.assembly import open_full_node
     from validator.node.report import publish_status
     from validator.node.web.server import serving
 
-    async with open_node(session.chain, peer_settings) as node, serving(node, rpcbind, rpcport) as address:
+    async with open_full_node(session.chain, settings) as node, serving(node) as address:
         session.status.publish(rpc_address=str(address))
         log.info("RPC, the status page and /metrics are at http://%s/", address)
         node.nursery.start_soon(_collect_cycles)

@@ -1,6 +1,5 @@
 """What a running node has done lately, for the status page, the metrics and RPC."""
 
-import time
 from collections import Counter, deque
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,13 +9,13 @@ import trio
 from validator.chain.chain import Chain
 from validator.chain.events import Connected, Disconnected, Event, Rejected
 from validator.chain.tree import Entry
+from validator.clock import Clock
 from validator.consensus.rejection import Rejection
 
 SAMPLE_SECONDS = 1.0
 RECENT_SAMPLES = 30
 HISTORY_SAMPLES = 240
 REORGANISATIONS_KEPT = 5
-MAX_TIP_AGE = 24 * 3600  # Core's, for leaving the initial block download
 
 
 class Sample(NamedTuple):
@@ -39,9 +38,9 @@ class Reorganisation:
 class Activity:
     """Counts from the moment that it is made."""
 
-    def __init__(self, chain: Chain) -> None:
-        self._chain = chain
-        self._started = time.monotonic()
+    def __init__(self, chain: Chain, clock: Clock, max_tip_age: int) -> None:
+        self._chain, self._clock, self._max_tip_age = chain, clock, max_tip_age
+        self._started = self._clock.steady()
         self._unwinding = False
         self.chain_tx_count = sum(entry.tx_count for entry in chain.active)
         self.has_caught_up = False  # once true it stays so, as in Core
@@ -58,7 +57,7 @@ class Activity:
 
     @property
     def uptime(self) -> float:
-        return time.monotonic() - self._started
+        return self._clock.steady() - self._started
 
     @property
     def blocks_per_second(self) -> float:
@@ -69,7 +68,7 @@ class Activity:
     def note_rejection(self, rejection: Rejection) -> None:
         self.rejections[rejection.kind.value] += 1
         # A traceback would keep the whole block in memory.
-        self.last_rejection = time.time(), rejection.with_traceback(None)
+        self.last_rejection = self._clock(), rejection.with_traceback(None)
 
     async def keep_samples(self) -> None:
         spacing = SAMPLE_SECONDS
@@ -96,12 +95,12 @@ class Activity:
             if not self._unwinding:
                 self._unwinding = True
                 self.reorganisation_count += 1
-                self.reorganisations.append(Reorganisation(time.time(), event.entry, event.entry.height))
+                self.reorganisations.append(Reorganisation(self._clock(), event.entry, event.entry.height))
             self.reorganisations[-1].fork_height -= 1
         elif isinstance(event, Rejected):
             self.note_rejection(event.rejection)
 
     def _note_tip(self) -> None:
-        tip = self._chain.tip
-        if tip.work >= self._chain.network.minimum_chain_work and tip.time >= time.time() - MAX_TIP_AGE:
+        tip, oldest = self._chain.tip, self._clock() - self._max_tip_age
+        if tip.work >= self._chain.network.minimum_chain_work and tip.time >= oldest:
             self.has_caught_up = True

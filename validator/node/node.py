@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from typing import cast
+from typing import TypeVar, cast
 
 import trio
 
@@ -46,6 +46,8 @@ class Node:
     def __init__(self, chain: Chain, settings: PeerSettings, nursery: trio.Nursery) -> None:
         network = chain.network
         self.chain = chain
+        self.clock = chain.clock = chain.clock if isinstance(chain.clock, Clock) else Clock(chain.clock)
+        self._peer_settings = settings
         self.nursery = nursery  # for further services; they are cancelled when the node closes
         self.listening_on: Address | None = None
         self.stop_requested = False
@@ -97,7 +99,8 @@ class Node:
         """Wait until everything offered to the chain has had its effect."""
         await self.until(lambda: self.chain.idle)
 
-    async def _start(self, settings: PeerSettings) -> None:
+    async def _start(self) -> None:
+        settings = self._peer_settings
         if settings.listen:
             listeners, self.listening_on = await listen_tcp(settings.listen)
             log.info("listening for peers on %s", self.listening_on)
@@ -138,15 +141,23 @@ class Node:
             self.downloader.block_refused(sender, f"it sent {what}: {event.rejection}", invalid)
 
 
-@asynccontextmanager
-async def open_node(chain: Chain, settings: PeerSettings) -> AsyncIterator[Node]:
+AnyNode = TypeVar("AnyNode", bound=Node)
+
+
+def open_node(chain: Chain, settings: PeerSettings) -> AbstractAsyncContextManager[Node]:
     """Follow peers for the length of the block. Our own failures (disk, workers) are raised from it."""
+    return started(lambda nursery: Node(chain, settings, nursery))
+
+
+@asynccontextmanager
+async def started(make: Callable[[trio.Nursery], AnyNode]) -> AsyncIterator[AnyNode]:
     try:
         async with trio.open_nursery() as nursery:
-            node = Node(chain, settings, nursery)
+            node = make(nursery)
+            chain = node.chain
             chain.listeners.append(node._on_event)
             try:
-                await node._start(settings)
+                await node._start()
                 yield node
             finally:
                 chain.listeners.remove(node._on_event)

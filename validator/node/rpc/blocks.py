@@ -9,12 +9,12 @@ from script.block import Header
 from script.hashes import to_hex
 from storage.errors import Damaged
 from validator.chain.tree import Entry
-from validator.node.rpc.describe import Describer, Facts, describe_body, describe_header
-from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
-from validator.node.rpc.values import parse_hash, verbosity_level
+from validator.node.rpc.describe import Describer, Facts, describe_body, describe_header
+from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.stored import StoredBlock
+from validator.node.rpc.values import parse_hash, verbosity_level
 
 SMALL_BLOCK = 5000  # bytes; describing a block up to this size holds the loop for a few milliseconds at most
 

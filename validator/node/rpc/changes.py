@@ -11,9 +11,9 @@ from validator.chain.submit import Submission
 from validator.chain.tree import Entry
 from validator.consensus.rejection import Rejection
 from validator.node.node import Node
-from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
+from validator.node.rpc.errors import ErrorCode, RpcError
 
 
 async def submitblock(context: Context, hexdata: str, dummy: str = "") -> str | None:

@@ -5,12 +5,8 @@ from typing import Any, TypeVar
 
 import trio
 
-from validator.chain.chain import Chain
 from validator.chain.tree import Entry
-from validator.clock import Clock
-from validator.consensus.networks import Network
-from validator.node.activity import Activity
-from validator.node.node import Node
+from validator.node.assembly import FullNode
 from validator.node.rpc.calls import Call
 from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.values import parse_hash
@@ -21,8 +17,10 @@ State = TypeVar("State")
 class Context:
     """The node and its parts, and what calls share between them. There is one for each running node."""
 
-    def __init__(self, node: Node, activity: Activity, sections: Mapping[str, Sequence[Call]]) -> None:
-        self.node, self.activity = node, activity
+    def __init__(self, node: FullNode, sections: Mapping[str, Sequence[Call]]) -> None:
+        self.node, self.activity = node, node.activity
+        self.chain, self.view, self.network = node.chain, node.chain.view, node.chain.network
+        self.clock, self.settings = node.clock, node.settings
         self.sections = sections
         self.calls = {call.name: call for calls in sections.values() for call in calls}
         self.in_progress: dict[object, tuple[str, float]] = {}  # each call's name and when it began
@@ -32,18 +30,6 @@ class Context:
         self.describing = trio.CapacityLimiter(1)
         self.hashing = trio.CapacityLimiter(1)
         self._states: dict[type, Any] = {}
-
-    @property
-    def chain(self) -> Chain:
-        return self.node.chain
-
-    @property
-    def network(self) -> Network:
-        return self.node.chain.network
-
-    @property
-    def clock(self) -> Clock:
-        return self.node.clock
 
     def state(self, kind: type[State]) -> State:
         """The one instance of a class in which a module keeps something between calls."""

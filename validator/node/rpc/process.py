@@ -12,7 +12,9 @@ def uptime(context: Context) -> int:
 def help(context: Context, command: str = "") -> str:
     """Lists the calls, or explains one."""
     if command:
-        return context.calls[command].help if command in context.calls else f"help: unknown command: {command}"
+        return (
+            context.calls[command].help if command in context.calls else f"help: unknown command: {command}"
+        )
     return "\n\n".join(
         "\n".join([f"== {heading} ==", *sorted(call.usage for call in calls if not call.hidden)])
         for heading, calls in context.sections.items()

@@ -11,9 +11,9 @@ import orjson
 import trio
 
 from storage.errors import StorageError
-from validator.node.rpc.errors import ErrorCode, RpcError, WrongUsage
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
+from validator.node.rpc.errors import ErrorCode, RpcError, WrongUsage
 from validator.node.rpc.values import decode_json, encode_json
 
 MAX_BATCH_CALLS = 100_000
@@ -105,7 +105,9 @@ async def answer(body: bytes | bytearray, context: Context, hung_up: HungUp) -> 
     if not isinstance(request, list):
         return _Request().refuse(RpcError(ErrorCode.PARSE, "Top-level object parse error"))
     if len(request) > MAX_BATCH_CALLS:
-        return _Request().refuse(RpcError(ErrorCode.INVALID_REQUEST, f"A batch may hold {MAX_BATCH_CALLS} calls"))
+        return _Request().refuse(
+            RpcError(ErrorCode.INVALID_REQUEST, f"A batch may hold {MAX_BATCH_CALLS} calls")
+        )
     return await _answer_batch(request, context, hung_up)
 
 

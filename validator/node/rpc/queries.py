@@ -16,6 +16,8 @@ from validator.chain.chain import Chain
 from validator.chain.events import Committed, Event
 from validator.chain.stats import utxo_stats
 from validator.chain.tree import Entry
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
 from validator.node.rpc.describe import (
     Describer,
     Facts,
@@ -25,8 +27,6 @@ from validator.node.rpc.describe import (
     real,
 )
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.calls import Call
-from validator.node.rpc.context import Context
 from validator.node.rpc.values import UINT32, integer, parse_hash
 
 # The hashes that each hash_type gives. "both" is ours: two calls might see different tips.

@@ -14,7 +14,7 @@ import orjson
 
 from script.hashes import from_hex
 from validator.amounts import fixed_point
-from validator.consensus.networks import MAX_MONEY
+from validator.consensus.transactions import MAX_MONEY
 from validator.node.rpc.errors import ErrorCode, RpcError
 
 Value = TypeVar("Value")

@@ -15,10 +15,9 @@ from hypercorn.trio import serve
 from p2p.address import Address
 from p2p.errors import CannotListen
 from p2p.swarm import listen_tcp
-from validator.node.activity import Activity
-from validator.node.node import Node
-from validator.node.rpc.cookie import fresh_cookie
+from validator.node.assembly import FullNode
 from validator.node.rpc.context import Context
+from validator.node.rpc.cookie import fresh_cookie
 from validator.node.rpc.table import SECTIONS
 from validator.node.web.app import App
 
@@ -32,15 +31,14 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def serving(node: Node, host: str, port: int | None) -> AsyncIterator[Address]:
+async def serving(node: FullNode) -> AsyncIterator[Address]:
     """Answers for the length of the block, at the address that it gives. Raises CannotListen."""
+    host, port = (*node.settings.rpc.bind, "127.0.0.1")[0], node.settings.rpc.port
     listeners, address = await _listen(host, port, node.chain.network.rpc_port)
-    activity, closing = Activity(node.chain), trio.Event()
-    node.on_refused_header.append(activity.note_rejection)
-    node.nursery.start_soon(activity.keep_samples)
+    closing = trio.Event()
     sys.setswitchinterval(SWITCH_SECONDS)
     with fresh_cookie(node.chain.store.datadir.path) as authorization:
-        app = cast(Any, App(Context(node, activity, SECTIONS), authorization))
+        app = cast(Any, App(Context(node, SECTIONS), authorization))
         async with trio.open_nursery() as nursery:
             await nursery.start(partial(serve, app, _config(listeners), shutdown_trigger=closing.wait))
             yield _reachable(address)

@@ -1,4 +1,4 @@
-"""The calls about peers and the process."""
+"""The calls about peers."""
 
 import time
 
@@ -6,9 +6,10 @@ from p2p.address import Address
 from p2p.messages import PROTOCOL_VERSION
 from p2p.peer import ConnectionType, Peer
 from validator.node.node import Node
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Facts
-from validator.node.rpc.errors import Code, RpcError
-from validator.node.rpc.methods import METHODS, Context, method
+from validator.node.rpc.errors import ErrorCode, RpcError, WrongUsage
 
 # Clients choose their calls by this number, so it is that of the Core whose results ours match.
 CORE_VERSION = 319_900
@@ -27,8 +28,7 @@ def _service_names(services: int) -> list[str]:
     return [_SERVICES.get(bit, f"UNKNOWN[2^{bit}]") for bit in range(64) if services >> bit & 1]
 
 
-@method()
-async def getpeerinfo(context: Context) -> list[Facts]:
+def getpeerinfo(context: Context) -> list[Facts]:
     """Each peer that has completed its handshake."""
     return [_describe_peer(context.node, peer) for peer in context.node.peers]
 
@@ -63,8 +63,7 @@ def _describe_peer(node: Node, peer: Peer) -> Facts:
     }
 
 
-@method()
-async def getnetworkinfo(context: Context) -> Facts:
+def getnetworkinfo(context: Context) -> Facts:
     """This node's versions and services, and how many peers it has."""
     peers, services = context.node.peers, int(context.node.engine.services)
     inbound = sum(peer.type is ConnectionType.INBOUND for peer in peers)
@@ -97,42 +96,27 @@ async def getnetworkinfo(context: Context) -> Facts:
     }
 
 
-@method()
-async def addnode(context: Context, node: str, command: str, v2transport: bool = True) -> None:
+def addnode(context: Context, node: str, command: str, v2transport: bool = True) -> None:
     """With the command "add", keeps a connection to HOST:PORT; "remove" ends that, and "onetry" dials once.
     The v2 transport is always tried first, then v1."""
     if command not in ("add", "remove", "onetry"):
-        raise RpcError(Code.MISC, METHODS["addnode"].help)
+        raise WrongUsage
     try:
         address = Address.parse(node, context.chain.network.port)
     except ValueError as error:
-        raise RpcError(Code.INVALID_PARAMETER, str(error)) from None
+        raise RpcError(ErrorCode.INVALID_PARAMETER, str(error)) from None
     named = context.node.named
     if command == "onetry":
         named.try_once(address)
     elif command == "add" and not named.add(address):
-        raise RpcError(Code.NODE_ALREADY_ADDED, "Error: Node already added")
+        raise RpcError(ErrorCode.NODE_ALREADY_ADDED, "Error: Node already added")
     elif command == "remove" and not named.remove(address):
         message = "Error: Node could not be removed. It has not been added previously."
-        raise RpcError(Code.NODE_NOT_ADDED, message)
+        raise RpcError(ErrorCode.NODE_NOT_ADDED, message)
 
 
-@method()
-async def uptime(context: Context) -> int:
-    """Seconds since the node started."""
-    return int(context.activity.uptime)
-
-
-@method()
-async def help(context: Context, command: str = "") -> str:
-    """Lists the calls, or explains one."""
-    if not command:
-        return "\n".join(METHODS[name].usage for name in sorted(METHODS))
-    return METHODS[command].help if command in METHODS else f"help: unknown command: {command}"
-
-
-@method()
-async def stop(context: Context) -> str:
-    """Saves the state and ends the process."""
-    context.node.stop()
-    return "t4node stopping"
+CALLS = [
+    Call(getpeerinfo),
+    Call(getnetworkinfo),
+    Call(addnode),
+]

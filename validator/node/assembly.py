@@ -1,0 +1,47 @@
+"""The one place where a full node is put together. A feature is wired in here, with a few lines."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+
+import trio
+
+from validator.chain.chain import Chain
+from validator.node.activity import Activity
+from validator.node.node import Node, started
+from validator.node.scheduler import Scheduler
+from validator.node.settings import NodeSettings
+
+
+class FullNode(Node):
+    """The node of `t4node run` and `t4noded`: a chain and its peers, and the parts that `sync` does without.
+
+    A part starts its tasks in `nursery`, repeats its jobs through `scheduler`, and leaves with `on_close`
+    whatever must be done once those have ended.
+    """
+
+    def __init__(
+        self, chain: Chain, settings: NodeSettings, nursery: trio.Nursery, on_close: ExitStack
+    ) -> None:
+        super().__init__(chain, settings.peers, nursery)
+        self.settings, self.on_close = settings, on_close
+        self.clock.mock_time = settings.mock_time or None
+
+        self.scheduler = Scheduler()
+        nursery.start_soon(self.scheduler.keep_running)
+
+        self.activity = Activity(chain, self.clock, settings.max_tip_age)
+        self.on_refused_header.append(self.activity.note_rejection)
+        nursery.start_soon(self.activity.keep_samples)
+
+    @property
+    def in_initial_download(self) -> bool:
+        """Core's IsInitialBlockDownload. Once false, it stays so."""
+        return not self.activity.has_caught_up
+
+
+@asynccontextmanager
+async def open_full_node(chain: Chain, settings: NodeSettings) -> AsyncIterator[FullNode]:
+    """Runs for the length of the block. Our own failures (disk, workers) are raised from it."""
+    with ExitStack() as on_close:
+        async with started(lambda nursery: FullNode(chain, settings, nursery, on_close)) as node:
+            yield node
