@@ -1,0 +1,44 @@
+"""Which of the pool's transactions go into a block: Core's BlockAssembler::addChunks."""
+
+from collections.abc import Hashable, Iterable
+
+from validator.consensus.sigops import MAX_BLOCK_SIGOPS_COST
+from validator.consensus.transactions import MAX_BLOCK_WEIGHT, is_final
+from validator.mempool.entry import Chunk, Entry
+from validator.mining.options import MiningOptions
+from validator.policy.fees import virtual_size
+
+COINBASE_SIGOPS = 400  # kept for the miner's outputs
+# The search ends once this many chunks in a row have not fitted into a block with less than this room.
+MAX_MISSES = 1000
+NEARLY_FULL = 4000
+
+
+def select(chunks: Iterable[Chunk], options: MiningOptions, height: int, median_time: int) -> list[Entry]:
+    """Takes each chunk that fits, best first. What follows a skipped chunk in its cluster may need it."""
+    chosen: list[Entry] = []
+    skipped: set[Hashable] = set()
+    room = min(options.max_weight, MAX_BLOCK_WEIGHT) - options.reserved_weight
+    sigops_left, misses = MAX_BLOCK_SIGOPS_COST - COINBASE_SIGOPS, 0
+    for fee, weight, entries, cluster in chunks:
+        if cluster in skipped:
+            continue
+        if fee * 1000 < options.min_fee_rate * virtual_size(weight):
+            break
+        sigops = sum([entry.sigops for entry in entries])
+        if weight < room and sigops < sigops_left and all(_is_final(e, height, median_time) for e in entries):
+            chosen += entries
+            room -= sum([entry.weight for entry in entries])  # a chunk's own weight counts sigops too
+            sigops_left -= sigops
+            misses = 0
+        else:
+            skipped.add(cluster)
+            misses += 1
+            if misses > MAX_MISSES and room < NEARLY_FULL:
+                break
+    return chosen
+
+
+def _is_final(entry: Entry, height: int, median_time: int) -> bool:
+    """Nearly every lock time is a past height, which shows in the last four bytes without parsing."""
+    return int.from_bytes(entry.raw[-4:], "little") < height or is_final(entry.parse(), height, median_time)
