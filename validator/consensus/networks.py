@@ -21,6 +21,18 @@ class Growth(NamedTuple):
     per_second: float
 
 
+class Deployment(NamedTuple):
+    """A BIP9 deployment. Miners signal for it, and no rule depends on it."""
+
+    name: str
+    bit: int
+    period: int
+    threshold: int
+    start_time: int = 0
+    timeout: int = 2**63 - 1
+    min_activation_height: int = 0
+
+
 @dataclass(frozen=True)
 class Network:
     """Everything that differs between networks. The defaults are those that the test networks share."""
@@ -63,6 +75,7 @@ class Network:
     segwit: int = 1
     bip34_hash: bytes | None = None  # on the chain with this block at `bip34`, Core leaves out BIP30
     script_flag_exceptions: Mapping[bytes, int] = field(default_factory=dict)  # block hash: base flags
+    deployments: tuple[Deployment, ...] = ()
 
     @property
     def genesis_hash(self) -> bytes:
@@ -168,6 +181,7 @@ REGTEST = Network(
     retargets=False,
     halving_interval=150,
     segwit=0,
+    deployments=(Deployment("testdummy", bit=28, period=144, threshold=108),),
 )
 
 NETWORKS = {network.name: network for network in (TESTNET4, TESTNET3, REGTEST)}

@@ -52,10 +52,10 @@ def assemble(header: Header, coinbase: Transaction, transactions: Sequence[Inclu
     return serialize_block(header, [coinbase.serialize(), *[tx.raw for tx in transactions]])
 
 
-def find_nonce(header: Header, tries: int = NONCES, meets_target: bool = True) -> int | None:
-    """The lowest of the first `tries` nonces whose hash meets the header's target, or else misses it."""
+def find_nonce(header: Header, nonces: range = range(NONCES), meets_target: bool = True) -> int | None:
+    """The first of these nonces whose hash meets the header's target, or misses it if that is asked for."""
     target, start = target_from_bits(header.bits), header.serialize()[:-4]
-    for nonce in range(min(tries, NONCES)):
+    for nonce in nonces:
         if (int.from_bytes(hash256(start + pack_u32(nonce)), "little") <= target) == meets_target:
             return nonce
     return None

@@ -9,11 +9,9 @@ from script.transaction import NULL_OUTPOINT, SEQUENCE_FINAL, Transaction, TxIn,
 from validator.chain.tree import Entry
 from validator.chain.view import TipView
 from validator.consensus.spending import subsidy
-from validator.mempool.entry import Chunk
-from validator.mempool.entry import Entry as Pooled
 from validator.mining.blocks import WITNESS_NONCE, Included, commitment_output, root_of, time_and_bits
 from validator.mining.options import MiningOptions
-from validator.mining.selection import select
+from validator.mining.selection import Chunk, Pooled, select
 from validator.mining.versionbits import BASE_VERSION, Signalling, Stage
 
 
@@ -34,7 +32,7 @@ class Draft(NamedTuple):
 
 
 class Miner:
-    """Makes templates and drafts on the tip. With the same pool and time, its blocks are Core's to the byte."""
+    """Makes templates and drafts on the tip. With the same pool and time, its blocks equal Core's."""
 
     def __init__(
         self,
@@ -58,7 +56,7 @@ class Miner:
         return Template(parent, self._version(parent), chosen, reward, commitment)
 
     def draft(self, template: Template, pay_to: bytes, instead: Sequence[Included] | None = None) -> Draft:
-        """The template's block as of now. Transactions given `instead` of its own leave its reward as it is."""
+        """The template's block as of now. Transactions given `instead` of its own add no fees."""
         network, parent = self._view.network, template.parent
         height = parent.height + 1
         transactions = template.transactions if instead is None else instead
@@ -67,7 +65,9 @@ class Miner:
         script_sig = push_number(height) + push_number(0)
         witness = [WITNESS_NONCE] if height >= network.segwit else []
         txin = TxIn(NULL_OUTPOINT, script_sig, SEQUENCE_FINAL - 1, witness)
-        coinbase = Transaction.build([txin], [TxOut(template.reward, pay_to), commitment], locktime=height - 1)
+        coinbase = Transaction.build(
+            [txin], [TxOut(template.reward, pay_to), commitment], locktime=height - 1
+        )
         root = root_of(coinbase, [tx.txid for tx in transactions])
         time, bits = time_and_bits(parent, self._clock(), network)
         return Draft(Header(template.version, parent.hash, root, time, bits, 0), coinbase, transactions)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 import trio
 
 from validator.chain.chain import Chain
+from validator.mining.templates import Miner
 from validator.node.activity import Activity
 from validator.node.node import Node, started
 from validator.node.scheduler import Scheduler
@@ -32,6 +33,8 @@ class FullNode(Node):
         self.activity = Activity(chain, self.clock, settings.max_tip_age)
         self.on_refused_header.append(self.activity.note_rejection)
         nursery.start_soon(self.activity.keep_samples)
+
+        self.miner = Miner(chain.view, tuple, settings.mining, self.clock)
 
     @property
     def in_initial_download(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from validator.consensus.networks import Network
+from validator.mining.options import MiningOptions
 from validator.node.node import PeerSettings
 from validator.node.web.options import RpcOptions
 
@@ -22,6 +23,7 @@ class NodeSettings:
     max_tip_age: int = 24 * 3600  # with an older tip, the node is in its initial block download
 
     peers: PeerSettings = field(default_factory=PeerSettings)
+    mining: MiningOptions = field(default_factory=MiningOptions)
     rpc: RpcOptions = field(default_factory=RpcOptions)
 
     @property

@@ -1,23 +1,21 @@
 """Mining one block on any parent, for networks whose proof of work is easy."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from script.block import Header, block_hash, merkle_root, serialize_block
+from script.block import Header, block_hash, serialize_block
 from script.program import push, push_number
 from script.transaction import NULL_OUTPOINT, Transaction, TxIn, TxOut, pack_u32
-from validator.consensus.blocks import COMMITMENT_PREFIX, commit_to_witnesses
 from validator.consensus.headers import Link, required_bits
 from validator.consensus.networks import REGTEST, Network
 from validator.consensus.spending import subsidy
 from validator.consensus.work import target_from_bits
+from validator.mining.blocks import WITNESS_NONCE, commitment_output, find_nonce, root_of
 from validator.synthetic.payments import Payment
 
 ANYONE_CAN_SPEND = b"\x51"
 VERSION = 0x2000_0000
-_WITNESS_NONCE = bytes(32)
 
 
 class Mined(NamedTuple):
@@ -64,14 +62,14 @@ def mine(
     outputs = [TxOut(subsidy(height, network) + fees + extra_reward, pay_to)]
     txids, wtxids = [tx.txid for tx in transactions], [tx.wtxid for tx in transactions]
     if txids != wtxids:
-        txin = txin._replace(witness=[_WITNESS_NONCE])
-        outputs.append(TxOut(0, COMMITMENT_PREFIX + commit_to_witnesses(wtxids, _WITNESS_NONCE)))
+        txin = txin._replace(witness=[WITNESS_NONCE])
+        outputs.append(commitment_output(wtxids))
     if edit_coinbase:
         txin, outputs = edit_coinbase(txin, outputs)
     coinbase = Transaction.build([txin], outputs)
 
     time = header_fields.get("time", parent.link.time + network.block_spacing)
-    root, _ = merkle_root([coinbase.txid, *txids])
+    root = root_of(coinbase, txids)
     header = Header(VERSION, parent.hash, root, time, required_bits(parent.link, time, network), 0)
     header = solve(header._replace(**header_fields), solved)
     raw = serialize_block(header, [coinbase.serialize(), *[tx.serialize() for tx in transactions]])
@@ -84,9 +82,7 @@ def solve(header: Header, solved: bool = True) -> Header:
     target = target_from_bits(header.bits)
     if not 2**232 <= target < 2**256 - 2**232:  # no nonce would be found in reasonable time, or none matters
         return header
-    start = header.serialize()[:-4]
-    hashes = (int.from_bytes(block_hash(start + pack_u32(n)), "little") for n in itertools.count())
-    return header._replace(nonce=next(n for n, value in enumerate(hashes) if (value <= target) == solved))
+    return header._replace(nonce=find_nonce(header, meets_target=solved) or 0)
 
 
 def write_blocks(path: Path, blocks: Iterable[bytes], network: Network = REGTEST) -> Path:

@@ -1,6 +1,6 @@
 """Every call, under the headings that `help` shows. A new module of calls is one more line here."""
 
-from validator.node.rpc import blocks, changes, network, process, queries
+from validator.node.rpc import blocks, changes, generate, network, process, queries
 
 SECTIONS = {
     "Blockchain": [
@@ -11,7 +11,9 @@ SECTIONS = {
     "Control": [
         *process.CALLS,
     ],
-    "Mining": [],
+    "Mining": [
+        *generate.CALLS,
+    ],
     "Network": [
         *network.CALLS,
     ],

@@ -1,0 +1,108 @@
+"""The calls that mine blocks on demand."""
+
+import trio
+
+from script.block import block_hash
+from script.hashes import to_hex
+from validator.chain.submit import Submission
+from validator.descriptors import parsing
+from validator.descriptors.addresses import AddressError, script_of
+from validator.descriptors.descriptor import DescriptorError
+from validator.mining.blocks import NONCES, assemble, find_nonce
+from validator.mining.templates import Draft
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
+from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.values import UINT64, integer
+
+MAX_TRIES = 1_000_000
+_QUICK_TRIES = 100  # on regtest every other nonce will do, so only a real search is worth a thread
+_SEARCH_TRIES = 1 << 18  # a search can be cancelled this often
+
+
+async def generatetoaddress(
+    context: Context, nblocks: int, address: str, maxtries: int = MAX_TRIES
+) -> list[str]:
+    """Mines blocks that pay an address, and gives their hashes. It stops early after `maxtries` nonces."""
+    count, tries = integer(nblocks), integer(maxtries) % 2**64  # as in Core, -1 is no limit
+    return await _generate(context, _address_script(context, address, "Error: Invalid address"), count, tries)
+
+
+async def generatetodescriptor(
+    context: Context, num_blocks: int, descriptor: str, maxtries: int = MAX_TRIES
+) -> list[str]:
+    """Mines blocks that pay a descriptor, and gives their hashes. It stops early after `maxtries` nonces."""
+    count, tries = integer(num_blocks), integer(maxtries, UINT64)
+    try:
+        script = await _descriptor_script(context, descriptor)
+    except DescriptorError as error:
+        raise RpcError(ErrorCode.NOT_FOUND, str(error)) from None
+    return await _generate(context, script, count, tries)
+
+
+def _address_script(context: Context, address: str, complaint: str) -> bytes:
+    try:
+        return script_of(address, context.network)
+    except AddressError:
+        raise RpcError(ErrorCode.NOT_FOUND, complaint) from None
+
+
+async def _descriptor_script(context: Context, text: str) -> bytes:
+    """Raises DescriptorError if the text is no descriptor."""
+    if parsing.is_keyless(text):
+        descriptors = parsing.parse(text, context.network)
+    else:
+        descriptors = await trio.to_thread.run_sync(parsing.parse, text, context.network)
+    if len(descriptors) > 1:
+        raise RpcError(ErrorCode.INVALID_PARAMETER, "Multipath descriptor not accepted")
+    if descriptors[0].is_ranged:
+        message = "Ranged descriptor not accepted. Maybe pass through deriveaddresses first?"
+        raise RpcError(ErrorCode.INVALID_PARAMETER, message)
+    try:
+        scripts = descriptors[0].scripts()
+    except DescriptorError as error:
+        raise RpcError(ErrorCode.NOT_FOUND, str(error)) from None
+    return scripts[len(scripts) // 2]  # of combo()'s, P2WPKH if the key allows it, and otherwise P2PKH
+
+
+async def _generate(context: Context, pay_to: bytes, count: int, tries: int) -> list[str]:
+    miner, hashes = context.node.miner, list[str]()
+    while len(hashes) < count and tries and not context.node.stop_requested:
+        async with context.changing:
+            raw, used = await _solve(miner.draft(miner.template(), pay_to), tries)
+            tries -= used
+            if raw:
+                await _connect(context, raw)
+                hashes.append(to_hex(block_hash(raw)))
+    return hashes
+
+
+async def _solve(draft: Draft, tries: int) -> tuple[bytes | None, int]:
+    """The block if a nonce was found, and how many failed."""
+    nonces = range(min(tries, NONCES))
+    nonce = find_nonce(draft.header, nonces[:_QUICK_TRIES])
+    for start in nonces[_QUICK_TRIES::_SEARCH_TRIES] if nonce is None else ():
+        nonce = await trio.to_thread.run_sync(find_nonce, draft.header, nonces[start:][:_SEARCH_TRIES])
+        if nonce is not None:
+            break
+    if nonce is None:
+        return None, len(nonces)
+    return assemble(draft.header._replace(nonce=nonce), draft.coinbase, draft.transactions), nonce
+
+
+async def _connect(context: Context, raw: bytes) -> None:
+    submission = Submission(context.chain, raw)
+    try:
+        await context.node.settled()
+    finally:
+        answer = submission.finish()
+    if answer == "duplicate-invalid":
+        raise RpcError(ErrorCode.INTERNAL, "ProcessNewBlock, block not accepted")
+    if submission.rejection:
+        raise RpcError(ErrorCode.MISC, f"TestBlockValidity failed: {answer}")
+
+
+CALLS = [
+    Call(generatetoaddress, hidden=True),
+    Call(generatetodescriptor, hidden=True),
+]
