@@ -39,6 +39,10 @@ class PeerOptions:
     peer_timeout: float = limits.HANDSHAKE_TIMEOUT  # -peertimeout
     dial_timeout: float = limits.DIAL_TIMEOUT  # -timeout, which is in milliseconds
 
+    # -minimumchainwork. The network's own, which None stands for, does not bind named peers.
+    minimum_chain_work: int | None = None
+    max_tip_age: int = 24 * 3_600  # -maxtipage: with an older tip, the node is in its initial download
+
     def __post_init__(self) -> None:
         for comment in self.user_agent_comments:
             if not _SAFE_COMMENT.fullmatch(comment):

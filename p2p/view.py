@@ -23,12 +23,19 @@ class Entry(Protocol):
         """Of the whole chain up to here."""
 
     @property
+    def time(self) -> int: ...
+    @property
+    def stored(self) -> bool:
+        """Its body is on disk."""
+
+    @property
     def failed(self) -> bool:
         """This block or an ancestor is invalid."""
 
 
 class Refusal(enum.Enum):
     INVALID = enum.auto()  # the peer follows a chain that breaks the rules
+    KNOWN_INVALID = enum.auto()  # the header is that of a block which we found invalid earlier
     TOO_EARLY = enum.auto()  # may be fine later
 
 
@@ -44,6 +51,19 @@ class ServedChain(Protocol):
     @property
     def tip(self) -> Entry:
         """The end of the validated chain."""
+
+    @property
+    def best_header(self) -> Entry: ...
+    @property
+    def minimum_work(self) -> int:
+        """A chain with less work is not the network's."""
+
+    @property
+    def initial_download(self) -> bool:
+        """The tip has never yet been recent and had the minimum work. Core's IsInitialBlockDownload."""
+
+    def validated(self, entry: Entry) -> bool:
+        """The block has passed every rule."""
 
     def lookup(self, block_hash: bytes) -> Entry | None: ...
 
@@ -63,7 +83,9 @@ class ChainView(ServedChain, Protocol):
     """What it takes to follow peers as well. No method blocks on validation."""
 
     @property
-    def best_header(self) -> Entry: ...
+    def spacing(self) -> int:
+        """The seconds that the network aims for between blocks."""
+
     @property
     def height_limit(self) -> int | None:
         """No block above this is wanted."""
@@ -86,7 +108,13 @@ class ChainView(ServedChain, Protocol):
         """The body is neither stored nor queued."""
 
     def offer(self, entry: Entry, block: bytes, sender: int) -> None:
-        """Queue a body, in any order. A bad one is reported to `Engine.block_refused`."""
+        """Queue a body, in any order. A bad one is reported to `Downloader.block_refused`."""
+
+    def stop_waiting(self) -> None:
+        """Check and store the bodies that are waiting for a parent's."""
+
+    def has_settled(self, entry: Entry) -> bool:
+        """A body that was offered has had all the effect that it can have for now."""
 
 
 def descends(chain: ServedChain, entry: Entry, ancestor: Entry) -> bool:

@@ -51,15 +51,15 @@ class Node:
         self.nursery = nursery  # for further services; they are cancelled when the node closes
         self.listening_on: Address | None = None
         self.stop_requested = False
-        self._view = PeerView(chain)
-        self.on_refused_header = self._view.on_refusal
+        options = PeerOptions(connect=tuple(settings.connect), serve=settings.listen is not None)
+        self.peer_view = PeerView(chain, options)
+        self.on_refused_header = self.peer_view.on_refusal
         self._refused_block: Rejection | None = None
         self._work = Signal()
         self._polled = trio.Event()
 
         book = AddressBook(None if settings.connect else chain.store.datadir.path / ADDRESS_BOOK)
-        view = cast(ChainView, self._view)  # p2p hands back only the entries that the view gave it
-        options = PeerOptions(connect=tuple(settings.connect), serve=settings.listen is not None)
+        view = cast(ChainView, self.peer_view)  # p2p hands back only the entries that the view gave it
         self.engine = engine = Engine(view, book, options, Clock(), trio.current_time)
         engine.add(AddressExchange(book, engine.now))
         engine.add(Server(view) if options.serve else NoServer())
@@ -81,7 +81,7 @@ class Node:
     @property
     def last_invalid(self) -> Rejection | None:
         """The latest invalid block since the node opened, or failing that the latest invalid header."""
-        latest = (self._refused_block, self._view.refused_header)
+        latest = (self._refused_block, self.peer_view.refused_header)
         return next((rejection for rejection in latest if rejection and rejection.kind is Kind.INVALID), None)
 
     def stop(self) -> None:

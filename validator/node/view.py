@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from p2p.options import PeerOptions
 from p2p.view import HeaderRefused, Refusal
 from script.block import Block
 from storage.errors import Damaged
@@ -16,8 +17,16 @@ log = logging.getLogger(__name__)
 
 
 class PeerView:
-    def __init__(self, chain: Chain) -> None:
+    """Implements `p2p.view.ChainView`, and remembers the latest header that was refused."""
+
+    def __init__(self, chain: Chain, options: PeerOptions) -> None:
         self._chain = chain
+        self._max_tip_age = options.max_tip_age
+        self._has_caught_up = False
+        chosen, network = options.minimum_chain_work, chain.network
+        self.minimum_work = network.minimum_chain_work if chosen is None else chosen
+        self.spacing = network.block_spacing
+        self.stop_waiting = chain.stop_waiting
         self.lookup, self.fork, self.path = chain.tree.get, chain.tree.fork, chain.tree.path
         self.wants, self.offer = chain.wants, chain.offer
         self.refused_header: Rejection | None = None  # the latest
@@ -30,6 +39,13 @@ class PeerView:
     @property
     def best_header(self) -> Entry:
         return self._chain.tree.best_header
+
+    @property
+    def initial_download(self) -> bool:
+        if not self._has_caught_up:
+            tip, oldest = self._chain.tip, self._chain.clock() - self._max_tip_age
+            self._has_caught_up = tip.work >= self.minimum_work and tip.time >= oldest
+        return not self._has_caught_up
 
     @property
     def height_limit(self) -> int | None:
@@ -48,8 +64,17 @@ class PeerView:
             return self._chain.active[height]
         return self._chain.tree.ancestor(entry, height)
 
+    def validated(self, entry: Entry) -> bool:
+        # Only a block that passed every rule has undo data.
+        return self._chain.is_active(entry) or (entry.undo is not None and not entry.failed)
+
+    def has_settled(self, entry: Entry) -> bool:
+        chain = self._chain
+        # While other bodies queue, the chain may not be idle for hours.
+        return entry.failed or chain.wants(entry) or chain.idle or (entry.stored and chain.queued_bytes > 0)
+
     def read_block(self, entry: Entry, witness: bool) -> bytes | None:
-        if entry.undo is None or entry.failed:  # only a block that passed every rule has undo data
+        if not (entry.stored and self.validated(entry)):
             return None
         try:
             raw = self._chain.read_block(entry)
@@ -75,4 +100,6 @@ class PeerView:
                     listener(rejection)
             self.refused_header = rejection.with_traceback(None)
             refusal = Refusal.TOO_EARLY if rejection.kind is Kind.TOO_EARLY else Refusal.INVALID
+            if rejection.reason == "duplicate-invalid":
+                refusal = Refusal.KNOWN_INVALID
             raise HeaderRefused(refusal, rejection.reason) from None
