@@ -1,1 +1,5 @@
-"""Coins, undo data, blocks and the block index on disk. No rules."""
+"""What a node keeps on disk: the data directory, blocks, undo data, the block index and the coins.
+
+It also reads block files that others wrote. It finds damage and reports it, but knows no consensus rule and
+does not decide what to store or when: `validator.chain` does.
+"""

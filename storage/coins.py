@@ -2,12 +2,14 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from storage.leveldb import durable_batch, open_database, reporting_errors, write_out_memory_table
+from storage.errors import StateDamaged
+from storage.leveldb import Database
+from storage.survey import Survey
 
 # What an entry costs at the peak of a flush: its objects, its hash table slot, and its copies in the write
 # batch and LevelDB's memory table.
@@ -16,9 +18,10 @@ _SPENT_COST = 300
 _USUAL_COIN_SIZE = 47  # a taproot output; each byte beyond this is held three times
 
 _LARGE_FLUSH = 128 << 20  # of cache
+_RUN = 256  # coins that a snapshot reads at once
 
 _first_byte = itemgetter(0)
-_TIP_KEY = b"\x00"  # sorts before every outpoint
+_TIP_KEY = b"\x00"  # the mark, which sorts before every outpoint
 _FIRST_OUTPOINT = bytes(36)
 _TIP = struct.Struct("<32sIQ")
 
@@ -29,23 +32,30 @@ class CommittedTip(NamedTuple):
     coin_count: int
 
 
+class CoinSurvey(Survey):
+    """The coins' database, checked and read without being opened."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, _TIP_KEY)
+        self.tip = CommittedTip(*_TIP.unpack(self.mark)) if self.mark else None
+
+
 class Coins:
-    """A coin that is made and spent between two flushes never reaches the disk.
+    """The open UTXO set. A coin that is made and spent between two flushes never reaches the disk.
 
     Invariant: an outpoint that is both on disk and in `_added` is also in `_spent`. A flush deletes before it
     puts, so a coin may be spent, restored by a reorganisation and spent again.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._database = open_database(
-            path, bloom_filter_bits=10, block_size=1024, max_file_size=32 << 20, write_buffer_size=16 << 20
+    def __init__(self, source: Path | CoinSurvey) -> None:
+        survey = CoinSurvey(source) if isinstance(source, Path) else source
+        self._database = Database(
+            survey, bloom_filter_bits=10, block_size=1024, max_file_size=32 << 20, write_buffer_size=16 << 20
         )
         self._added: dict[bytes, bytes] = {}
         self._spent: set[bytes] = set()  # on disk, but gone
         self._long_script_bytes = 0
-        with reporting_errors():
-            record = self._database.get(_TIP_KEY, verify_checksums=True)
-        self.committed = CommittedTip(*_TIP.unpack(record)) if record else None
+        self.committed = survey.tip
         self.count = self.committed.coin_count if self.committed else 0
 
     @property
@@ -55,8 +65,7 @@ class Coins:
     def get(self, outpoint: bytes) -> bytes | None:
         coin = self._added.get(outpoint)
         if coin is None and outpoint not in self._spent:
-            with reporting_errors():
-                coin = self._database.get(outpoint, verify_checksums=True)
+            coin = self._database.get(outpoint)
         return coin
 
     def take(self, outpoints: Sequence[bytes]) -> list[bytes | None]:
@@ -64,8 +73,8 @@ class Coins:
         coins: list[bytes | None] = list(map(self._added.pop, outpoints, repeat(None)))
         self.count -= len(coins)
         if not all(coins):
-            read, spent = self._database.get, self._spent
-            with reporting_errors():
+            read, spent = self._database.handle.get, self._spent
+            with self._database.reporting_errors():
                 for index in [index for index, coin in enumerate(coins) if coin is None]:
                     point = outpoints[index]
                     if point not in spent and (coin := read(point, verify_checksums=True)):
@@ -84,34 +93,44 @@ class Coins:
     def flush(self, tip_hash: bytes, height: int) -> None:
         """Write every change, and the tip that they lead to, in one atomic batch."""
         tip, added = CommittedTip(tip_hash, height, self.count), self._added
-        with durable_batch(self._database) as batch:
-            delete, put = batch.delete, batch.put
+        with self._database.writing(len(self._spent) + len(added), _TIP.pack(*tip)) as (put, delete):
             # LevelDB takes keys twice as fast when neighbours come together, and a full sort costs more.
             for point in sorted(self._spent, key=_first_byte):
                 delete(point)
             for point in sorted(added, key=_first_byte):
                 put(point, added[point])
-            put(_TIP_KEY, _TIP.pack(*tip))
         self.committed, was_large = tip, self.cache_bytes > _LARGE_FLUSH
         self._added, self._spent, self._long_script_bytes = {}, set(), 0
         if was_large:
-            write_out_memory_table(self._database)
+            self._database.write_out_memory_table()
 
     def snapshot(self) -> "CoinSnapshot":
         """The set as last flushed. It stays fixed, and may be read from another thread."""
-        return CoinSnapshot(self._database.snapshot())
+        assert self.committed
+        return CoinSnapshot(self._database, self.committed)
 
     def close(self) -> None:
         self._database.close()
 
 
 class CoinSnapshot:
-    def __init__(self, snapshot: Any) -> None:
-        self._snapshot = snapshot
-        with reporting_errors():
-            self.tip = CommittedTip(*_TIP.unpack(snapshot.get(_TIP_KEY)))
+    """The coins on disk as they were at `tip`."""
+
+    def __init__(self, database: Database, tip: CommittedTip) -> None:
+        self._database, self._snapshot, self.tip = database, database.handle.snapshot(), tip
 
     def __iter__(self) -> Iterator[tuple[bytes, bytes]]:
         """Outpoints and their coins, in the byte order of the outpoints."""
-        with reporting_errors():
-            yield from self._snapshot.iterator(start=_FIRST_OUTPOINT, verify_checksums=True, fill_cache=False)
+        return chain.from_iterable(self._runs())
+
+    def _runs(self) -> Iterator[list[tuple[bytes, bytes]]]:
+        count = 0
+        with self._database.reporting_errors():
+            coins = self._snapshot.iterator(start=_FIRST_OUTPOINT, verify_checksums=True, fill_cache=False)
+            while run := list(islice(coins, _RUN)):
+                count += len(run)
+                yield run
+        if count != self.tip.coin_count:  # plyvel reports a bad block only on reaching a key after it
+            raise StateDamaged(
+                f"{self._database.path} gave {count} coins and should hold {self.tip.coin_count}"
+            )

@@ -1,10 +1,12 @@
 """Append-only numbered files, for blocks and for undo data."""
 
 import os
+import re
 import struct
 import zlib
 from pathlib import Path
 
+from script.block import header_of
 from storage.datadir import sync_directory
 from storage.errors import Damaged
 
@@ -14,63 +16,113 @@ MAX_FILE_SIZE = 128 << 20
 _LOCATION = struct.Struct(">IIII")
 LOCATION_SIZE = _LOCATION.size
 
+# What precedes a record, as in Core's block files: the network's magic, and the record's length
+FRAME_SIZE = 8
+
 
 def frame(magic: bytes, record: bytes) -> bytes:
-    """A record as Core's block files hold it."""
     return magic + len(record).to_bytes(4, "little") + record
 
 
+def parse_frame(data: bytes) -> tuple[bytes, int]:
+    """The magic and the length at the start of `data`, which may end early."""
+    return data[:4], int.from_bytes(data[4:FRAME_SIZE], "little")
+
+
+def numbered_files(directory: Path, prefix: str) -> dict[int, Path]:
+    """Such as blk00000.dat, by number and in order."""
+    names = (re.fullmatch(rf"{prefix}([0-9]{{5,9}})\.dat", name) for name in os.listdir(directory))
+    return dict(sorted((int(name[1]), directory / name[0]) for name in names if name))
+
+
+def numbered_path(directory: Path, prefix: str, number: int) -> Path:
+    return directory / f"{prefix}{number:05}.dat"
+
+
+def locate(number: int, offset: int, record: bytes) -> bytes:
+    return _LOCATION.pack(number, offset, len(record), zlib.crc32(record))
+
+
+def read_record(directory: Path, prefix: str, location: bytes) -> bytes:
+    """Safe to call from any thread or process."""
+    number, offset, size, checksum = _LOCATION.unpack(location)
+    path = numbered_path(directory, prefix, number)
+    try:
+        with path.open("rb", buffering=0) as file:
+            record = os.pread(file.fileno(), size, offset)
+    except FileNotFoundError:
+        raise Damaged(f"{path} is missing") from None
+    if len(record) != size or zlib.crc32(record) != checksum:
+        raise Damaged(f"the {size} bytes at offset {offset} of {path} do not match their checksum")
+    return record
+
+
 class FlatFiles:
-    """Records are framed as Core frames blocks, so `import` can rebuild a node from its own block files."""
+    """One series of files. A record is found again by its location, which includes its checksum.
+
+    Nothing is created or opened for writing until the first record is appended.
+    """
 
     def __init__(self, directory: Path, prefix: str, magic: bytes) -> None:
-        directory.mkdir(exist_ok=True)
-        self._directory, self._prefix, self._magic = directory, prefix, magic
-        numbers = [int(path.stem[len(prefix) :]) for path in directory.glob(prefix + "[0-9]" * 5 + ".dat")]
-        self._open(max(numbers, default=0))
-
-    def _path(self, number: int) -> Path:
-        return self._directory / f"{self._prefix}{number:05}.dat"
-
-    def _open(self, number: int) -> None:
-        self._descriptor = os.open(self._path(number), os.O_WRONLY | os.O_CREAT, 0o644)
-        self._number = number
-        self._end = os.fstat(self._descriptor).st_size
+        self.directory, self.prefix, self._magic = directory, prefix, magic
+        self._number = max(numbered_files(directory, prefix), default=0) if directory.exists() else 0
+        self._descriptor: int | None = None
+        self._end = 0
         self._unsynced = False
 
     def append(self, record: bytes) -> bytes:
         """Returns the record's location. After a failed write, the next record takes its place."""
-        if self._end >= MAX_FILE_SIZE:
-            self.sync()
-            full = self._descriptor
-            self._open(self._number + 1)
-            os.close(full)
+        descriptor = self._with_room()
         self._unsynced = True
         rest, end = memoryview(frame(self._magic, record)), self._end
         while rest:
-            written = os.pwrite(self._descriptor, rest, end)
+            written = os.pwrite(descriptor, rest, end)
             rest, end = rest[written:], end + written
         self._end = end
-        return _LOCATION.pack(self._number, end - len(record), len(record), zlib.crc32(record))
+        return locate(self._number, end - len(record), record)
+
+    def _with_room(self) -> int:
+        while self._descriptor is None or self._end >= MAX_FILE_SIZE:
+            if self._descriptor is not None:
+                self.sync()
+                self.close()
+                self._number += 1
+            self.directory.mkdir(exist_ok=True)
+            path = numbered_path(self.directory, self.prefix, self._number)
+            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o644)
+            self._end = os.fstat(self._descriptor).st_size
+        return self._descriptor
 
     def read(self, location: bytes) -> bytes:
-        """Safe to call from any thread."""
-        number, offset, size, checksum = _LOCATION.unpack(location)
-        path = self._path(number)
-        try:
-            with path.open("rb", buffering=0) as file:
-                record = os.pread(file.fileno(), size, offset)
-        except FileNotFoundError:
-            raise Damaged(f"{path} is missing") from None
-        if len(record) != size or zlib.crc32(record) != checksum:
-            raise Damaged(f"the {size} bytes at offset {offset} of {path} do not match their checksum")
-        return record
+        return read_record(self.directory, self.prefix, location)
 
     def sync(self) -> None:
-        if self._unsynced:
+        if self._unsynced and self._descriptor is not None:
             os.fsync(self._descriptor)
-            sync_directory(self._directory)
+            sync_directory(self.directory)
             self._unsynced = False
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+class FilesInPlace(FlatFiles):
+    """For a rebuild: appending a record that is known to lie in these files already writes nothing."""
+
+    def __init__(self, directory: Path, prefix: str, magic: bytes) -> None:
+        super().__init__(directory, prefix, magic)
+        self._places: dict[bytes, tuple[int, int]] = {}
+
+    def note(self, number: int, offset: int, record: bytes) -> None:
+        self._places[_identity(record)] = number, offset
+
+    def append(self, record: bytes) -> bytes:
+        place = self._places.pop(_identity(record), None)
+        return locate(*place, record) if place else super().append(record)
+
+
+def _identity(block: bytes) -> bytes:
+    """Tells a block from other blocks, and from its own damaged copies."""
+    return header_of(block) + locate(0, 0, block)

@@ -1,43 +1,63 @@
-"""How we open LevelDB, and how its errors reach the rest of the node."""
+"""How we open and write LevelDB, and how its errors reach the rest of the node."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import plyvel
 
-from storage.errors import StorageError
+from storage.errors import StateDamaged, StorageError
+from storage.survey import Survey, write_tally
+
+Put = Callable[[bytes, bytes], None]
+Delete = Callable[[bytes], None]
 
 
-@contextmanager
-def reporting_errors() -> Iterator[None]:
-    try:
-        yield
-    except plyvel.Error as error:
-        detail = error.args[0]
-        text = detail.decode(errors="replace") if isinstance(detail, bytes) else detail
-        raise StorageError(f"LevelDB: {text}") from error
+class Database:
+    """A database that a survey has found whole. `handle` is plyvel's, and is only for reading."""
 
+    def __init__(self, survey: Survey, **options: int) -> None:
+        self.path, self._mark_key, self._sequence = survey.path, survey.mark_key, survey.sequence
+        with self.reporting_errors():
+            # Hashes and keys do not compress.
+            self.handle: Any = plyvel.DB(
+                str(self.path), create_if_missing=True, paranoid_checks=True, compression=None, **options
+            )
 
-def open_database(path: Path, **options: int) -> Any:
-    with reporting_errors():
-        # Hashes and keys do not compress.
-        return plyvel.DB(str(path), create_if_missing=True, paranoid_checks=True, compression=None, **options)
+    @contextmanager
+    def reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except plyvel.Error as error:
+            detail = error.args[0]
+            text = detail.decode(errors="replace") if isinstance(detail, bytes) else detail
+            if isinstance(error, plyvel.CorruptionError):
+                raise StateDamaged(f"LevelDB, in {self.path}: {text}") from error
+            raise StorageError(f"LevelDB: {text}") from error
 
+    def get(self, key: bytes) -> bytes | None:
+        with self.reporting_errors():
+            value: bytes | None = self.handle.get(key, verify_checksums=True)
+        return value
 
-@contextmanager
-def durable_batch(database: Any) -> Iterator[Any]:
-    """All or nothing, and on disk when the block ends. By default plyvel would write after an exception."""
-    with reporting_errors(), database.write_batch(transaction=True, sync=True) as batch:
-        yield batch
+    @contextmanager
+    def writing(self, operations: int, mark: bytes) -> Iterator[tuple[Put, Delete]]:
+        """This many puts and deletes, and then the mark: all or nothing, and on disk when the block ends."""
+        # Without `transaction`, plyvel would write after an exception.
+        with self.reporting_errors(), self.handle.write_batch(transaction=True, sync=True) as batch:
+            yield batch.put, batch.delete
+            batch.put(self._mark_key, mark)
+        self._sequence += operations + 1
+        write_tally(self.path, self._sequence)
 
+    def write_out_memory_table(self) -> None:
+        """LevelDB keeps a batch of any size in memory until the next write, or reads it at the next start.
 
-def write_out_memory_table(database: Any) -> None:
-    """LevelDB keeps a batch of any size in memory until the next write, or reads it back at the next start.
+        A compaction begins by writing it to a table, and does no more for a range that is beyond every key.
+        """
+        beyond = b"\xff" * 64
+        with self.reporting_errors():
+            self.handle.compact_range(start=beyond, stop=beyond)
 
-    A compaction begins by writing it to a table, and does no more for a range that is beyond every key.
-    """
-    beyond = b"\xff" * 64
-    with reporting_errors():
-        database.compact_range(start=beyond, stop=beyond)
+    def close(self) -> None:
+        self.handle.close()

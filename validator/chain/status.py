@@ -3,23 +3,21 @@
 import json
 import os
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from script.hashes import from_hex, to_hex
-from storage.coins import Coins
-from storage.datadir import Datadir, write_json
+from storage.datadir import STATUS_FILE, Datadir, write_json
 from storage.errors import DatadirInUse, StorageError
-from storage.index import BlockIndex
 from validator.chain.events import Event, Rejected
+from validator.chain.inspection import inspect
 
 if TYPE_CHECKING:
     from validator.chain.chain import Chain
 
-STATUS_FILE = "status.json"
 PUBLISH_SECONDS = 0.5
 
 Status = dict[str, Any]
@@ -121,11 +119,8 @@ def published_by_running_node(datadir: Datadir) -> Status:
 
 
 def _read_store(datadir: Datadir) -> Status:
-    with (
-        closing(BlockIndex(datadir.path / "index")) as index,
-        closing(Coins(datadir.path / "coins")) as coins,
-    ):
-        return index.summary() | (_tip(*coins.committed) if coins.committed else {})
+    index, coins = inspect(datadir.path)
+    return index.summary | (_tip(*coins.tip) if coins.tip else {})
 
 
 def _tip(tip_hash: bytes, height: int, coin_count: int) -> Status:

@@ -8,37 +8,44 @@ from typing import Any
 from script.coin import split_coins
 from script.hashes import to_hex
 from storage.coins import Coins
-from storage.datadir import Datadir, sync_directory
-from storage.errors import Damaged, DatadirRefused, StorageError
-from storage.flatfiles import FlatFiles
+from storage.datadir import MARKER, Datadir, sync_directory
+from storage.errors import REBUILD_ADVICE, Damaged, DatadirRefused, StateDamaged, StorageError
+from storage.flatfiles import FRAME_SIZE, FilesInPlace, FlatFiles
 from storage.index import BlockIndex
+from validator.chain.inspection import BLOCKS, inspect
 from validator.chain.tree import Entry, HeaderTree
-from validator.consensus.networks import NETWORKS, Network
+from validator.consensus.networks import NETWORKS, REGTEST, Network
 
 
 class Store:
-    def __init__(self, root: Path, network: Network) -> None:
+    """Holds the directory's lock, its files and databases, and the header tree that the index describes.
+
+    Opening it checks the databases before it touches them, and raises `StateDamaged` if they are not whole.
+    """
+
+    def __init__(self, root: Path, network: Network, rebuilding: bool = False) -> None:
         self.datadir = Datadir(root, network.name)
         self._commit_failed = False
         path = self.datadir.path
         with ExitStack() as stack:
             stack.callback(self.datadir.unlock)
-            self.marker = self.datadir.claim({"genesis": to_hex(network.genesis_hash), **network.activations})
+            self.marker = self.datadir.claim(marker_settings(network))
             self.network = network = as_created(network, self.marker, path)
-            self.blocks = FlatFiles(path / "blocks", "blk", network.magic)
+            found = inspect(path, rebuilding)
+            self.blocks = (FilesInPlace if rebuilding else FlatFiles)(path / BLOCKS, "blk", network.magic)
             stack.callback(self.blocks.close)
-            self.undo = FlatFiles(path / "blocks", "rev", network.magic)
+            self.undo = FlatFiles(path / BLOCKS, "rev", network.magic)
             stack.callback(self.undo.close)
-            self.index = BlockIndex(path / "index")
+            self.index = BlockIndex(found.index)
             stack.callback(self.index.close)
-            self.coins = Coins(path / "coins")
+            self.coins = Coins(found.coins)
             stack.callback(self.coins.close)
 
             tip_hash = self.coins.committed.hash if self.coins.committed else network.genesis_hash
             self.tree = HeaderTree(network, self.index.records(), tip_hash)
             tip = self.tree.get(tip_hash)
-            if tip is None:
-                raise StorageError(f"the block index in {path} has lost the tip, {to_hex(tip_hash)}")
+            if tip is None or (tip.parent and tip.undo is None):
+                raise StateDamaged(f"the block index in {path} has lost the tip, {to_hex(tip_hash)}")
             self.committed_tip = tip
             if self.coins.committed is None:
                 self._start(tip)
@@ -48,6 +55,8 @@ class Store:
         """The genesis block is stored like any other, but its output never enters the UTXO set."""
         if not genesis.stored:
             genesis.tx_count = 1
+            if isinstance(self.blocks, FilesInPlace):
+                self.blocks.note(0, FRAME_SIZE, self.network.genesis)
             self.tree.note_body(genesis, self.blocks.append(self.network.genesis))
             self.write_undo(genesis, [])
         sync_directory(self.datadir.path)
@@ -58,14 +67,14 @@ class Store:
             raise LookupError(f"{entry} is not stored")
         if entry.parent is None:  # so that it never needs fetching again
             return self.network.genesis
-        with _naming(f"{entry}"):
+        with _naming(entry, "", f"`sync` fetches it again; to go on without it, {REBUILD_ADVICE}"):
             return self.blocks.read(entry.body)
 
     def read_undo(self, entry: Entry) -> list[bytes]:
         """The coins that the block took from earlier blocks, in input order."""
         if entry.undo is None:
             raise LookupError(f"{entry} has never been connected")
-        with _naming(f"the undo data of {entry}"):
+        with _naming(entry, "the undo data of ", REBUILD_ADVICE):
             return split_coins(self.undo.read(entry.undo))
 
     def write_undo(self, entry: Entry, coins: list[bytes]) -> None:
@@ -103,10 +112,22 @@ class Store:
         self.committed_tip = tip
 
 
+def marker_settings(network: Network) -> dict[str, Any]:
+    return {"genesis": to_hex(network.genesis_hash), **network.activations}
+
+
 def as_created(network: Network, marker: dict[str, Any], path: Path) -> Network:
     """Stored verdicts hold only under the rules that gave them. Moved soft forks need not be repeated."""
+    wanted = marker_settings(network)
+    differences = {name for name, value in wanted.items() if marker.get(name) != value}
+    movable = {
+        name for name in network.activations if isinstance(marker.get(name), int) and marker[name] >= 0
+    }
+    # Without a checksum, only regtest's activation heights can differ for a good reason.
+    if "checksum" not in marker and differences - (movable if network.name == REGTEST.name else set()):
+        raise StateDamaged(f"{path / MARKER} is damaged")
     created = network.with_activations(f"{name}@{marker[name]}" for name in network.activations)
-    if marker["genesis"] != to_hex(network.genesis_hash):
+    if "genesis" in differences:
         raise DatadirRefused(f"{path} holds a chain with another genesis block")
     if network not in (created, NETWORKS.get(network.name)):
         settings = " ".join(f"{name}@{height}" for name, height in created.activations.items())
@@ -115,8 +136,8 @@ def as_created(network: Network, marker: dict[str, Any], path: Path) -> Network:
 
 
 @contextmanager
-def _naming(what: str) -> Iterator[None]:
+def _naming(entry: Entry, part: str, cure: str) -> Iterator[None]:
     try:
         yield
     except Damaged as error:
-        raise Damaged(f"{what} is damaged: {error}") from None
+        raise Damaged(f"{part}{entry} is damaged: {error}; {cure}") from None

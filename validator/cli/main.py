@@ -20,6 +20,7 @@ COMMANDS = {
     "import": "importing",
     "export": "export",
     "replay": "replay",
+    "rebuild": "rebuild",
     "status": "status",
     "utxo-stats": "utxo_stats",
     "verify-tx": "verify_tx",
