@@ -44,10 +44,11 @@ class Chain:
         workers: int = 0,
         dbcache: float = DEFAULT_DBCACHE,
         clock: Callable[[], float] = time.time,
+        store: Store | None = None,
     ) -> None:
         """Open `root`/<network>, creating it if need be. With no `workers`, this process does their work."""
         with ExitStack() as stack:
-            self.store = Store(root, network)
+            self.store = store or Store(root, network)
             stack.callback(self.store.close)
             self.network, self.tree = self.store.network, self.store.tree
             self.workers: list[ProcessWorker | InlineWorker] = []
