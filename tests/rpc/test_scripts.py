@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from validator.consensus.networks import REGTEST
 from validator.node.rpc.scripts import assembly, describe_output_script
 
 RECORDED = json.loads(Path(__file__).with_name("scripts.json").read_text())
@@ -12,7 +13,7 @@ RECORDED = json.loads(Path(__file__).with_name("scripts.json").read_text())
 
 @pytest.mark.parametrize("expected", RECORDED, ids=[facts["type"] for facts in RECORDED])
 def test_an_output_script(expected):
-    assert describe_output_script(bytes.fromhex(expected["hex"]), "bcrt") == expected
+    assert describe_output_script(bytes.fromhex(expected["hex"]), REGTEST) == expected
 
 
 def test_only_an_input_script_names_hash_types():

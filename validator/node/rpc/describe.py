@@ -14,7 +14,6 @@ from validator.chain.chain import Chain
 from validator.chain.tree import Entry
 from validator.consensus.networks import COIN, Network
 from validator.consensus.work import target_from_bits
-from validator.node.rpc.addresses import address_prefix
 from validator.node.rpc.scripts import assembly, describe_output_script
 
 Facts = dict[str, Any]
@@ -28,6 +27,10 @@ def amount(sats: int) -> Fragment:
 def real(value: float) -> Fragment:
     """With the sixteen digits that Core prints."""
     return Fragment(f"{value:.16g}")
+
+
+def describe_outpoint(point: bytes) -> Facts:
+    return {"txid": point[31::-1].hex(), "vout": int.from_bytes(point[32:], "little")}
 
 
 def describe_difficulty(bits: int) -> Facts:
@@ -80,7 +83,7 @@ class Describer:
     """For the transactions of one call. Blocks reuse scripts a great deal, so it remembers recent ones."""
 
     def __init__(self, network: Network) -> None:
-        describe = partial(describe_output_script, prefix=address_prefix(network.name))
+        describe = partial(describe_output_script, network=network)
         self.script = lru_cache(maxsize=4096)(describe)
 
     def transaction(self, tx: Transaction, raw: bytes, spent: Sequence[Coin], with_prevouts: bool) -> Facts:
@@ -113,11 +116,8 @@ class Describer:
             if is_coinbase:
                 facts = {"coinbase": script.hex()}
             else:
-                facts = {
-                    "txid": point[31::-1].hex(),
-                    "vout": int.from_bytes(point[32:], "little"),
-                    "scriptSig": {"asm": assembly(script, True) if script else "", "hex": script.hex()},
-                }
+                facts = describe_outpoint(point)
+                facts["scriptSig"] = {"asm": assembly(script, True) if script else "", "hex": script.hex()}
             if witness := tx.witnesses[index]:
                 facts["txinwitness"] = list(map(bytes.hex, witness))
             if spent:

@@ -13,7 +13,6 @@ from script.coin import Coin
 from script.hashes import to_hex
 from script.transaction import outpoint
 from validator.chain.chain import Chain
-from validator.chain.events import Committed, Event
 from validator.chain.stats import utxo_stats
 from validator.chain.tree import Entry
 from validator.node.rpc.calls import Call
@@ -27,6 +26,7 @@ from validator.node.rpc.describe import (
     real,
 )
 from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.lookup import snapshot_of_tip
 from validator.node.rpc.values import UINT32, integer, parse_hash
 
 # The hashes that each hash_type gives. "both" is ours: two calls might see different tips.
@@ -168,8 +168,7 @@ async def gettxoutsetinfo(
         raise RpcError(ErrorCode.INVALID_PARAMETER, "Querying specific block heights requires coinstatsindex")
     store, hashes = context.chain.store, HASH_TYPES[hash_type]
     async with context.hashing:
-        await _commit(context)
-        snapshot = store.coins.snapshot()
+        snapshot = await snapshot_of_tip(context)
         stats = await trio.to_thread.run_sync(
             lambda: utxo_stats(snapshot, "muhash" in hashes, lambda _: trio.from_thread.check_cancelled())
         )
@@ -183,23 +182,6 @@ async def gettxoutsetinfo(
         "transactions": stats.transactions,
         "disk_size": _folder_size(store.datadir.path / "coins"),
     }
-
-
-async def _commit(context: Context) -> None:
-    chain, commits = context.chain, list[Event]()
-    if chain.tip is chain.store.committed_tip:
-        return
-
-    def hear(event: Event) -> None:
-        if isinstance(event, Committed):
-            commits.append(event)
-
-    chain.listeners.append(hear)
-    try:
-        chain.request_commit()
-        await context.node.until(lambda: commits)
-    finally:
-        chain.listeners.remove(hear)
 
 
 async def waitforblockheight(context: Context, height: int, timeout: int = 0) -> Facts:  # noqa: ASYNC109

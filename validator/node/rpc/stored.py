@@ -1,34 +1,64 @@
 """A stored block, taken apart only as far as calls need."""
 
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from script.block import Block
 from script.coin import Coin
-from validator.chain.chain import Chain
+from storage.errors import Damaged
 from validator.chain.tree import Entry
-from validator.spends.lookup import coins_by_transaction
+from validator.chain.view import TipView
+from validator.consensus.effects import block_effects, coins_of_inputs
+from validator.node.rpc.context import Context
+from validator.node.rpc.errors import ErrorCode, RpcError
 
 
 class StoredBlock:
     """Reading it belongs to the chain's thread; the rest may run in any."""
 
-    def __init__(self, chain: Chain, entry: Entry) -> None:
-        self._chain, self.entry = chain, entry
-        self.raw = chain.read_block(entry)
+    def __init__(self, view: TipView, entry: Entry) -> None:
+        self._view, self.entry = view, entry
+        self.raw = view.read_block(entry)
         # Not cached_property: on Python 3.11 its one lock would make a small block wait for a large one.
         self._block: Block | None = None
         self._offsets: list[int] = []
         self._places: dict[bytes, int] = {}
-        self._spent: list[list[Coin]] = []
+        self._spent: list[list[bytes]] = []
 
     @property
     def block(self) -> Block:
         self._block = self._block or Block.parse(self.raw)
         return self._block
 
-    def find(self, txid: bytes) -> int | None:
+    @property
+    def spent_coins(self) -> list[list[bytes]]:
+        """For each transaction, the coins that it spends. The block must have been connected at some time."""
+        if not self._spent:
+            effects, own_coins = block_effects(self.block, self.entry.height)
+            undo = self._view.read_undo(self.entry) if self.entry.height else []
+            if len(undo) != len(effects.spends):
+                raise Damaged(f"the undo data of {self.entry} is not that block's")
+            coins = iter(coins_of_inputs(own_coins, undo))
+            self._spent = [
+                [],
+                *(list(islice(coins, len(tx.outpoints))) for tx in self.block.transactions[1:]),
+            ]
+        return self._spent
+
+    def spent_by(self, index: int) -> list[Coin]:
+        """None are known for a block that has never been connected."""
+        return list(map(Coin.parse, self.spent_coins[index])) if index and self.entry.undo is not None else []
+
+    def cost(self, with_coins: bool) -> int:
+        """The work that `find` has still to do, as `work_on` counts it."""
+        return 0 if self._places and (self._spent or not with_coins) else len(self.raw) // 4
+
+    def find(self, txid: bytes, with_coins: bool) -> int | None:
+        """A transaction's place. After this its bytes, and if asked its coins, are quick to get."""
         self._places = self._places or {tx.txid: index for index, tx in enumerate(self.block.transactions)}
-        return self._places.get(txid)
+        index = self._places.get(txid)
+        if index and with_coins:
+            self.spent_by(index)
+        return index
 
     def bytes_of(self, index: int) -> bytes:
         if not self._offsets:
@@ -36,10 +66,21 @@ class StoredBlock:
             self._offsets = list(accumulate(sizes, initial=self.block.size - sum(sizes)))
         return self.raw[self._offsets[index] : self._offsets[index + 1]]
 
-    def spent_by(self, index: int) -> list[Coin]:
-        """None are known for a block that has never been connected."""
-        if not index or self.entry.undo is None:
-            return []
-        if not self._spent:
-            self._spent = list(coins_by_transaction(self._chain, self.entry, self.block))
-        return self._spent[index - 1]
+
+class _LastBlock:
+    block: StoredBlock | None = None
+
+
+def open_block(
+    context: Context, entry: Entry, if_absent: str = "Block not available (not fully downloaded)"
+) -> StoredBlock:
+    """The last block is kept, since clients tend to ask for one transaction of it after another."""
+    if not entry.stored:
+        raise RpcError(ErrorCode.MISC, if_absent)
+    last = context.state(_LastBlock)
+    if last.block is None or last.block.entry is not entry:
+        try:
+            last.block = StoredBlock(context.view, entry)
+        except Damaged as error:
+            raise RpcError(ErrorCode.MISC, f"Block not found on disk: {error}") from None
+    return last.block

@@ -1,0 +1,34 @@
+"""Where calls look for a transaction or for every coin."""
+
+from typing import NamedTuple
+
+from storage.coins import CoinSnapshot
+from validator.chain.events import Committed
+from validator.chain.tree import Entry
+from validator.node.rpc.context import Context
+
+_NO_INDEX = (
+    "No such mempool transaction. "
+    "Use -txindex or provide a block hash to enable blockchain transaction queries"
+)
+
+
+class Found(NamedTuple):
+    raw: bytes
+    block: Entry | None  # None in the mempool
+
+
+async def find_transaction(context: Context, txid: bytes) -> Found | str:
+    """From the mempool or the index. If it is in neither, the answer is Core's account of where it looked."""
+    return _NO_INDEX
+
+
+async def snapshot_of_tip(context: Context) -> CoinSnapshot:
+    """The UTXO set at the present tip or a later one, for a thread to read while the chain goes on."""
+    chain = context.chain
+    if chain.tip is not chain.store.committed_tip:
+        heard: set[type] = set()
+        with context.view.subscribe(lambda event: heard.add(type(event))):
+            chain.request_commit()
+            await context.node.until(lambda: Committed in heard)
+    return chain.store.coins.snapshot()
