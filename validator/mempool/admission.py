@@ -168,7 +168,7 @@ class Admission:
     def _judge_together(
         self, package: Package, max_rate: int | None = None, is_test: bool = False
     ) -> tuple[PackageOutcome, list[Entry]]:
-        """Core's AcceptMultipleTransactions, short of changing the pool. There are entries if all may enter."""
+        """Core's AcceptMultipleTransactions, short of changing the pool. It gives entries if all pass."""
         screening = self._screening
         candidates: list[Candidate] = []
         earlier: dict[bytes, Entry] = {}

@@ -33,7 +33,7 @@ def saturated(fee: int) -> int:
 
 
 class Mempool:
-    """Holds what it is given: `Admission` decides what enters, and `Follower` keeps it in step with the chain.
+    """Holds what it is given. `Admission` decides what enters, and `Follower` applies blocks to it.
 
     Others read its tables and never write them, except that relay discards from `unbroadcast`.
     """

@@ -9,7 +9,7 @@ from validator.policy.options import PoolOptions
 
 
 class Proposal:
-    """Adds `new`, parents first, and removes `conflicts` with their descendants. It changes nothing itself."""
+    """Adds `new`, parents first, and removes `conflicts` with their descendants, in thought only."""
 
     def __init__(self, new: Sequence[Entry], conflicts: Sequence[Entry]) -> None:
         self._new, self._conflicts = new, conflicts

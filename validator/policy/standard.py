@@ -1,4 +1,4 @@
-"""Standardness: the valid transactions that Core still does not relay, judged by their form and their coins."""
+"""Standardness: valid transactions that Core still does not relay, for their form or for their coins."""
 
 from collections.abc import Sequence
 
