@@ -15,7 +15,9 @@ class Scripts:
     def __init__(self) -> None:
         self._verifier = Verifier()
 
-    def check(self, tx: Transaction, coins: Sequence[bytes], flags: int) -> tuple[int, ScriptErrorCode] | None:
+    def check(
+        self, tx: Transaction, coins: Sequence[bytes], flags: int
+    ) -> tuple[int, ScriptErrorCode] | None:
         funding = Funding(0, list(map(amount_of, coins)), list(map(script_of, coins)))
         try:
             check_scripts(tx, funding, Machine(flags, self._verifier))

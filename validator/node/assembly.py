@@ -1,11 +1,17 @@
 """The one place where a full node is put together. A feature is wired in here, with a few lines."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
 import trio
 
+from script.transaction import Transaction
 from validator.chain.chain import Chain
+from validator.mempool.admission import Admission
+from validator.mempool.follower import Follower
+from validator.mempool.persistence import Persistence
+from validator.mempool.pool import Mempool
+from validator.mempool.scripts import Scripts
 from validator.mining.templates import Miner
 from validator.node.activity import Activity
 from validator.node.node import Node, started
@@ -34,7 +40,20 @@ class FullNode(Node):
         self.on_refused_header.append(self.activity.note_rejection)
         nursery.start_soon(self.activity.keep_samples)
 
-        self.miner = Miner(chain.view, tuple, settings.mining, self.clock)
+        self.pool = Mempool(chain.view, self.clock, settings.pool)
+        self.admission = Admission(self.pool, Scripts().check)
+        self.follower = Follower(self.admission)
+        on_close.callback(self.follower.close)
+        self.persistence = Persistence(self.admission, settings.folder)
+        nursery.start_soon(self.persistence.load)
+        on_close.callback(self.persistence.save_at_exit)
+
+        self.miner = Miner(chain.view, self.pool.chunks, settings.mining, self.clock)
+
+    async def prepare_for(self, transactions: Sequence[Transaction]) -> None:
+        """Wait until the pool can judge these, which it cannot halfway through a reorganisation."""
+        if self.follower.is_reorganising:
+            await self.until(lambda: not self.follower.is_reorganising)
 
     @property
     def in_initial_download(self) -> bool:

@@ -10,6 +10,7 @@ from validator.consensus.networks import Network
 from validator.mining.options import MiningOptions
 from validator.node.node import PeerSettings
 from validator.node.web.options import RpcOptions
+from validator.policy.options import PoolOptions
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class NodeSettings:
     max_tip_age: int = 24 * 3600  # with an older tip, the node is in its initial block download
 
     peers: PeerSettings = field(default_factory=PeerSettings)
+    pool: PoolOptions = field(default_factory=PoolOptions)
     mining: MiningOptions = field(default_factory=MiningOptions)
     rpc: RpcOptions = field(default_factory=RpcOptions)
 

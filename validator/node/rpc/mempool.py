@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 Facts = dict[str, Any]
 
-_IMPORT_OPTIONS = {"use_current_time": True, "apply_fee_delta_priority": False, "apply_unbroadcast_set": False}
+_IMPORT_OPTIONS = {
+    "use_current_time": True,
+    "apply_fee_delta_priority": False,
+    "apply_unbroadcast_set": False,
+}
 
 
 def getmempoolinfo(context: Context) -> Facts:
@@ -116,7 +120,9 @@ def prioritisetransaction(context: Context, txid: str, dummy: object, fee_delta:
         message = "Priority is no longer supported, dummy argument to prioritisetransaction must be 0."
         raise RpcError(ErrorCode.INVALID_PARAMETER, message)
     if (entry := pool.by_txid.get(key)) and entry.dust:
-        raise RpcError(ErrorCode.INVALID_PARAMETER, "Priority is not supported for transactions with dust outputs.")
+        raise RpcError(
+            ErrorCode.INVALID_PARAMETER, "Priority is not supported for transactions with dust outputs."
+        )
     pool.prioritise(key, fee_delta)
     return True
 
@@ -179,7 +185,10 @@ def _listed(context: Context, entries: list[Entry], verbose: bool) -> object:
 def _describe(context: Context, entry: Entry) -> Facts:
     pool = context.node.pool
     ancestors, descendants = [entry, *entry.ancestors()], [entry, *entry.descendants()]
-    (ancestor_fees, ancestor_size), (descendant_fees, descendant_size) = totals(ancestors), totals(descendants)
+    (ancestor_fees, ancestor_size), (descendant_fees, descendant_size) = (
+        totals(ancestors),
+        totals(descendants),
+    )
     chunk = pool.graph.chunk_of(entry)
     return {
         "vsize": entry.vsize,

@@ -15,6 +15,7 @@ from script.transaction import outpoint
 from validator.chain.chain import Chain
 from validator.chain.stats import utxo_stats
 from validator.chain.tree import Entry
+from validator.mempool.entry import POOL_HEIGHT
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import (
@@ -139,15 +140,16 @@ def _branch_status(entry: Entry) -> str:
 
 
 def gettxout(context: Context, txid: str, n: int, include_mempool: bool = True) -> Facts | None:
-    """An output that is unspent at the tip, or null. There is no mempool to include."""
-    chain = context.chain
-    found = chain.coin(outpoint(parse_hash(txid, "txid"), integer(n, UINT32)))
-    if found is None:
+    """An output that is unspent at the tip, or null. The pool counts too, unless it is left out."""
+    chain, pool = context.chain, context.node.pool
+    point = outpoint(parse_hash(txid, "txid"), integer(n, UINT32))
+    found = pool.coin(point) if include_mempool else context.view.coin(point)
+    if found is None or (include_mempool and point in pool.spenders):
         return None
     coin = Coin.parse(found)
     return {
         "bestblock": to_hex(chain.tip.hash),
-        "confirmations": chain.tip.height - coin.height + 1,
+        "confirmations": 0 if coin.height == POOL_HEIGHT else chain.tip.height - coin.height + 1,
         "value": amount(coin.amount),
         "scriptPubKey": Describer(chain.network).script(coin.script_pubkey),
         "coinbase": coin.is_coinbase,

@@ -4,7 +4,6 @@ from typing import Any
 
 from script.encoding import DecodeError
 from script.hashes import to_hex
-from script.program import has_valid_opcodes
 from script.templates import is_unspendable
 from script.transaction import Transaction
 from validator.consensus.networks import COIN
@@ -15,6 +14,7 @@ from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import amount
 from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.scripts import has_valid_opcodes
 from validator.node.rpc.values import expect, parse_amount
 from validator.policy.fees import fee_at, virtual_size
 from validator.policy.packages import MAX_PACKAGE_COUNT, is_a_tree
@@ -45,7 +45,9 @@ async def sendrawtransaction(
             is_orphan = refusal.category is Category.MISSING_INPUTS
             raise RpcError(ErrorCode.VERIFY if is_orphan else ErrorCode.VERIFY_REJECTED, str(refusal))
         if 0 < max_fee < outcome.fee:
-            raise RpcError(ErrorCode.VERIFY, "Fee exceeds maximum configured by user (e.g. -maxtxfee, maxfeerate)")
+            raise RpcError(
+                ErrorCode.VERIFY, "Fee exceeds maximum configured by user (e.g. -maxtxfee, maxfeerate)"
+            )
         pool.unbroadcast.add(tx.txid)
     _announce(context, tx)
     return to_hex(tx.txid)
@@ -86,7 +88,10 @@ async def testmempoolaccept(
 
 
 async def submitpackage(
-    context: Context, package: list[object], maxfeerate: object = DEFAULT_MAX_FEE_RATE, maxburnamount: object = 0
+    context: Context,
+    package: list[object],
+    maxfeerate: object = DEFAULT_MAX_FEE_RATE,
+    maxburnamount: object = 0,
 ) -> Facts:
     """Offers the pool a child, which comes last, with up to 24 of its parents, none of which spends from
     another. The child may pay for parents whose own fee is too low. Whatever enters is announced, even if
@@ -140,7 +145,9 @@ def _decode(text: str, failure: str) -> tuple[Transaction, bytes]:
     try:
         return Transaction.parse(raw), raw
     except DecodeError:
-        raise RpcError(ErrorCode.DESERIALIZATION, f"{failure} Make sure the tx has at least one input.") from None
+        raise RpcError(
+            ErrorCode.DESERIALIZATION, f"{failure} Make sure the tx has at least one input."
+        ) from None
 
 
 def _decode_member(value: object) -> Transaction:
@@ -155,14 +162,18 @@ def _check_count(package: list[object]) -> None:
 
 def _fee_rate(value: object) -> int:
     if (rate := parse_amount(value)) >= COIN:
-        raise RpcError(ErrorCode.INVALID_PARAMETER, "Fee rates larger than or equal to 1BTC/kvB are not accepted")
+        raise RpcError(
+            ErrorCode.INVALID_PARAMETER, "Fee rates larger than or equal to 1BTC/kvB are not accepted"
+        )
     return rate
 
 
 def _check_burn(tx: Transaction, max_burn: int) -> None:
     for value, script in zip(tx.amounts, tx.script_pubkeys, strict=True):
         if value > max_burn and (is_unspendable(script) or not has_valid_opcodes(script)):
-            raise RpcError(ErrorCode.VERIFY, "Unspendable output exceeds maximum configured by user (maxburnamount)")
+            raise RpcError(
+                ErrorCode.VERIFY, "Unspendable output exceeds maximum configured by user (maxburnamount)"
+            )
 
 
 CALLS = [Call(sendrawtransaction), Call(testmempoolaccept), Call(submitpackage)]

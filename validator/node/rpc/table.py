@@ -7,11 +7,13 @@ from validator.node.rpc import (
     changes,
     descriptors,
     generate,
+    mempool,
     network,
     process,
     proofs,
     queries,
     scanning,
+    submission,
     transactions,
 )
 
@@ -21,6 +23,7 @@ SECTIONS = {
         *blocks.CALLS,
         *blockstats.CALLS,
         *changes.CALLS,
+        *mempool.CALLS,
         *proofs.CALLS,
         *scanning.CALLS,
     ],
@@ -29,11 +32,13 @@ SECTIONS = {
     ],
     "Mining": [
         *generate.CALLS,
+        *mempool.MINING_CALLS,
     ],
     "Network": [
         *network.CALLS,
     ],
     "Rawtransactions": [
+        *submission.CALLS,
         *transactions.CALLS,
     ],
     "Util": [
