@@ -80,11 +80,11 @@ class Admission:
         except Refusal as refusal:
             return PackageOutcome(refusal.with_traceback(None), {})
         outcomes = {tx.wtxid: self._accept_member(tx, max_rate) for tx in package}
-        refusals = [(tx, refusal) for tx in package if (refusal := outcomes[tx.wtxid].refusal)]
+        refusals = [(tx, why) for tx in package if (why := outcomes[tx.wtxid].refusal)]
         # Sharing can only cure a low fee, and the missing parent that a low fee leaves.
         curable = (Category.RECONSIDERABLE, Category.MISSING_INPUTS)
         verdict = _member_failed() if refusals else None
-        if len(refusals) > 1 and all(refusal.category in curable for _, refusal in refusals):
+        if len(refusals) > 1 and all(why.category in curable for _, why in refusals):
             verdict, shared = self._accept_together([tx for tx, _ in refusals], max_rate)
             outcomes |= shared
         elif len(package) > len(refusals) == 1 and refusals[0][1].category in curable:

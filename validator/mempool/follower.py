@@ -78,7 +78,7 @@ class Follower:
             tx = next(iter(self._disconnected.values()))[0]
             self._forget(tx.txid)
             self._give_up(tx)
-        if event.entry.invalid:  # by the operator's word, and then Core settles the pool block by block
+        if event.entry.failed:  # by the operator's word, and then Core settles the pool block by block
             self._invalidated += 1
             self._settle(take_back=self._invalidated <= MAX_INVALIDATED_BLOCKS)
 
