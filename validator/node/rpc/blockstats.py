@@ -12,7 +12,7 @@ from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Facts
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.stored import StoredBlock, open_block
+from validator.node.rpc.stored import StoredBlock, read_block
 from validator.node.rpc.values import TYPE_NAMES, expect, integer
 from validator.node.rpc.work import work_on
 
@@ -25,7 +25,7 @@ async def getblockstats(context: Context, hash_or_height: object, stats: list[st
     Amounts are in satoshis. The coinbase counts only in txs, outs and the figures about the UTXO set."""
     entry = _entry(context, hash_or_height)
     names = sorted({expect(name, str) for name in stats or ()})
-    stored = open_block(context, entry)
+    stored = read_block(context, entry)
     if entry.height and entry.undo is None:
         raise RpcError(ErrorCode.MISC, "Undo data not available")
     facts = {

@@ -11,6 +11,8 @@ from validator.consensus.effects import block_effects, coins_of_inputs
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
 
+_NOT_DOWNLOADED = "Block not available (not fully downloaded)"
+
 
 class StoredBlock:
     """Reading it belongs to the chain's thread; the rest may run in any."""
@@ -71,16 +73,19 @@ class _LastBlock:
     block: StoredBlock | None = None
 
 
-def open_block(
-    context: Context, entry: Entry, if_absent: str = "Block not available (not fully downloaded)"
-) -> StoredBlock:
-    """The last block is kept, since clients tend to ask for one transaction of it after another."""
+def read_block(context: Context, entry: Entry, if_absent: str = _NOT_DOWNLOADED) -> StoredBlock:
+    """For a call that goes through a block once."""
     if not entry.stored:
         raise RpcError(ErrorCode.MISC, if_absent)
+    try:
+        return StoredBlock(context.view, entry)
+    except Damaged as error:
+        raise RpcError(ErrorCode.MISC, f"Block not found on disk: {error}") from None
+
+
+def open_block(context: Context, entry: Entry, if_absent: str = _NOT_DOWNLOADED) -> StoredBlock:
+    """The last block is kept, since clients tend to ask for one transaction of it after another."""
     last = context.state(_LastBlock)
     if last.block is None or last.block.entry is not entry:
-        try:
-            last.block = StoredBlock(context.view, entry)
-        except Damaged as error:
-            raise RpcError(ErrorCode.MISC, f"Block not found on disk: {error}") from None
+        last.block = read_block(context, entry, if_absent)
     return last.block
