@@ -18,8 +18,9 @@ import click
 import numpy as np
 
 from benchmarks.measure import MIB, disk_bytes, measure, t4node
+from benchmarks.report import heading, row
 from benchmarks.shapes import SHAPES, block_file, blocks_of
-from benchmarks.speed import CORE_CACHE, core_import, heading, row
+from benchmarks.speed import CORE_CACHE, core_import
 from p2p.address import Address
 from tests.support.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
 from validator.node.rpc.client import RpcClient

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.heavy_blocks import WORST_BLOCKS
 from benchmarks.traffic import Era, Traffic
-from benchmarks.worst import WORST_BLOCKS
 from validator.synthetic.locks import ScriptType
 from validator.synthetic.mining import write_blocks
 

@@ -15,6 +15,7 @@ import click
 
 from benchmarks.chart import ratio_chart
 from benchmarks.measure import T4NODE, Run, measure, t4node
+from benchmarks.report import heading, row
 from benchmarks.shapes import block_file
 from tests.support.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
 from validator.chain.chain import DEFAULT_DBCACHE
@@ -65,14 +66,6 @@ def ratios(ours: Sequence[Run], theirs: Sequence[Run]) -> list[float]:
 def ratio(ours: Sequence[Run], theirs: Sequence[Run]) -> str:
     each = ratios(ours, theirs)
     return f"**{statistics.median(each):.2f}x** ({min(each):.2f} to {max(each):.2f})"
-
-
-def row(*cells: str) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def heading(*cells: str) -> str:
-    return f"\n{row(*cells)}\n{'|---' * len(cells)}|"
 
 
 def beside_core(blocks: Path, runs: int, btclib: Path | None) -> tuple[list[str], float]:

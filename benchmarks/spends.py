@@ -4,7 +4,6 @@ Each side is a whole process that reads the same JSON Lines, parses each transac
 under all consensus flags, on one core.
 """
 
-import ctypes
 import json
 import lzma
 import resource
@@ -14,25 +13,10 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
-import pbk
 
-
-def _create(kind: Any, data: bytes) -> Any:
-    """pbk's constructors copy bytes one at a time in Python, which would be timed as the kernel's work."""
-    return kind._from_handle(kind._create_fn((ctypes.c_ubyte * len(data)).from_buffer_copy(data), len(data)))
-
-
-def kernel_accepts(raw: bytes, prevouts: Sequence[tuple[int, bytes]]) -> bool:
-    tx = _create(pbk.Transaction, raw)
-    spent = [(_create(pbk.ScriptPubkey, script), amount) for amount, script in prevouts]
-    shared = pbk.script.PrecomputedTransactionData(tx, [pbk.TransactionOutput(*output) for output in spent])
-    flags = pbk.ScriptVerificationFlags.ALL
-    return all(
-        script.verify(amount, tx, shared, index, flags) for index, (script, amount) in enumerate(spent)
-    )
+from benchmarks.kernel import kernel_accepts
 
 
 def run_kernel(path: str) -> None:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from benchmarks.worst import WorstBlock
+from benchmarks.heavy_blocks import WorstBlock
 from script import opcodes as op
 from script.program import push
 from script.transaction import outpoint

@@ -1,69 +1,79 @@
-"""Stand-ins for the blocks of testnet4 that are slowest to validate."""
+"""`make worst`: the inputs that are built to cost most, beside bitcoind.
 
-import random
-from collections.abc import Callable
-from itertools import pairwise
-from typing import NamedTuple
+Each case is a chain that both import as whole processes, so start-up counts.
+"""
 
-from script import opcodes as op
-from script.program import push, push_number
-from validator.synthetic.keys import Signer
-from validator.synthetic.locks import Lock, ScriptType, new_lock, tapscript_lock
-from validator.synthetic.payments import OwnCoin, Payment, pay
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
-_STACK_DEPTH = 400
+import click
 
+from benchmarks.kernel import time_both
+from benchmarks.measure import measure, t4node
+from benchmarks.report import heading, row
+from benchmarks.speed import core_import, in_turns, ratio, wall
+from script.sighash import SignatureHasher
+from script.transaction import Transaction, TxIn, TxOut, outpoint
+from tests.support.bitcoind import NO_BITCOIND, find_bitcoind
+from tests.support.costly import COSTLY, TAPSCRIPTS, tapscript_spend
+from validator.consensus.inputs import COINBASE_MATURITY
+from validator.synthetic.mining import genesis, mine, write_blocks
 
-class WorstBlock(NamedTuple):
-    """One earlier transaction pays `coins` outputs, and the block spends them all."""
+FUNDED_A_BLOCK = 50  # outputs. A hundred of the largest would break the limits of size and of sigops.
+TAPSCRIPT_SIZE = 3_990_000
 
-    lock: Callable[[Signer], Lock]
-    coins: int
-    transactions: int
-    outputs_each: int = 1
-    age: int = 10  # of the coins, in blocks
+Build = Callable[[list[bytes] | None], SignatureHasher]  # given the outpoints to spend, if they matter
 
-    def locks(self, signer: Signer) -> list[Lock]:
-        return [self.lock(signer) for _ in range(self.coins)]
-
-    def spend(self, signer: Signer, coins: list[OwnCoin]) -> list[Payment]:
-        cuts = [len(coins) * n // self.transactions for n in range(self.transactions + 1)]
-        return [
-            pay(signer, coins[start:end], [_p2wpkh(signer) for _ in range(self.outputs_each)])[0]
-            for start, end in pairwise(cuts)
-        ]
-
-
-def _fresh(kind: ScriptType) -> Callable[[Signer], Lock]:
-    return lambda signer: new_lock(signer, kind)
-
-
-def _huge_tapscript(size: int) -> Callable[[Signer], Lock]:
-    """One signature, then `size` bytes that shuffle and hash a deep stack."""
-
-    def lock(signer: Signer) -> Lock:
-        key, chance = signer.fresh_key(), random.Random(size)
-        script = bytearray(push(key.xonly) + bytes([op.OP_CHECKSIGVERIFY]))
-        script += b"".join(push(chance.randbytes(20)) for _ in range(_STACK_DEPTH))
-        while len(script) < size:
-            script += push_number(chance.randrange(_STACK_DEPTH)) + bytes([op.OP_PICK, op.OP_HASH160])
-            for _ in range(3):
-                script += push_number(chance.randrange(_STACK_DEPTH)) + bytes([op.OP_ROLL])
-            script += bytes([op.OP_TOALTSTACK, op.OP_DUP, op.OP_EQUALVERIFY, op.OP_FROMALTSTACK])
-        script += bytes([op.OP_2DROP] * (_STACK_DEPTH // 2) + [op.OP_1])
-        return tapscript_lock(signer, bytes(script), [key])
-
-    return lock
-
-
-_p2wpkh = _fresh(ScriptType.P2WPKH)
-
-# By the height of the real block that each is like
-WORST_BLOCKS = {
-    20888: WorstBlock(_fresh(ScriptType.P2PKH), coins=6760, transactions=1),
-    51540: WorstBlock(_p2wpkh, coins=14_200, transactions=10),
-    71267: WorstBlock(_huge_tapscript(251_000), coins=1, transactions=1),
-    73944: WorstBlock(_fresh(ScriptType.KEY_PATH), coins=16_100, transactions=10, age=20_000),
-    85634: WorstBlock(_p2wpkh, coins=6414, transactions=6414, outputs_each=2),
-    126975: WorstBlock(_huge_tapscript(769_000), coins=1, transactions=1),
+SPENDS: dict[str, Build] = {
+    **{name: recipe.spend for name, recipe in COSTLY.items()},
+    **{f"tapscript: {shape}": partial(tapscript_spend, shape, TAPSCRIPT_SIZE) for shape in TAPSCRIPTS},
 }
+
+
+def chain_ending_in(build: Build) -> list[bytes]:
+    """Blocks that make the spend's coins, and then one that holds the spend."""
+    scripts, blocks, outpoints = build(None).scripts, [genesis()], []
+    for _ in range(COINBASE_MATURITY):
+        blocks.append(mine(blocks[-1]))
+    for number, start in enumerate(range(0, len(scripts), FUNDED_A_BLOCK), 1):
+        outputs = [TxOut(0, script) for script in scripts[start : start + FUNDED_A_BLOCK]]
+        funding = Transaction.build([TxIn(outpoint(blocks[number].coinbase.txid, 0))], outputs)
+        outpoints += [outpoint(funding.txid, index) for index in range(len(outputs))]
+        blocks.append(mine(blocks[-1], [funding]))
+    return [block.raw for block in (*blocks, mine(blocks[-1], [build(outpoints).tx]))]
+
+
+def spend_row(name: str, runs: int) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        blocks = write_blocks(Path(folder, "chain.blk"), chain_ending_in(SPENDS[name]))
+        ours, cores = in_turns(
+            runs, lambda to: measure(t4node("import", to, blocks)), lambda to: core_import(blocks, to)
+        )
+    if ours[0].json()["bestblock"] != cores[0].output or not (alone := time_both(SPENDS[name](None))):
+        raise click.ClickException(f"{name} is not valid on both sides")
+    memory = [f"{statistics.median(run.private_mib for run in side):.0f} MiB" for side in (ours, cores)]
+    return row(name, wall(ours), wall(cores), ratio(ours, cores), f"{alone.ratio:.1f}x", *memory)
+
+
+def report(texts: Sequence[str], runs: int) -> Iterator[str]:
+    if names := [name for name in SPENDS if not texts or any(text in name for text in texts)]:
+        yield heading("Block", "`import`", "Core", "Ratio (range)", "Script CPU", "Memory", "Core's")
+        yield from (spend_row(name, runs) for name in names)
+
+
+@click.command()
+@click.argument("texts", nargs=-1)
+@click.option("--runs", type=click.IntRange(1), default=3, show_default=True)
+def main(texts: Sequence[str], runs: int) -> None:
+    """Time the cases whose names hold one of these TEXTS, or all of them."""
+    if find_bitcoind() is None:
+        raise click.ClickException(NO_BITCOIND)
+    for line in report(texts, runs):
+        click.echo(line)
+
+
+if __name__ == "__main__":
+    main()

@@ -48,9 +48,22 @@ def find_ripemd160() -> Callable[[bytes], bytes]:
     try:
         return _hash_after(hashlib.new("ripemd160"))
     except ValueError:  # OpenSSL 3.0.0 to 3.0.6 leave it out
-        from Crypto.Hash import RIPEMD160
+        return _bundled_ripemd160()
 
-        return lambda data: RIPEMD160.new(data).digest()
+
+def _bundled_ripemd160() -> Callable[[bytes], bytes]:
+    """cryptography's wheels bring their own OpenSSL, in which it looks an algorithm up by name."""
+    from cryptography.hazmat.primitives.hashes import Hash, HashAlgorithm
+
+    facts = {"name": "ripemd160", "digest_size": 20, "block_size": 64}
+    start = Hash(type("RIPEMD160", (HashAlgorithm,), facts)())
+
+    def finish(data: bytes) -> bytes:
+        hasher = start.copy()
+        hasher.update(data)
+        return hasher.finalize()
+
+    return finish
 
 
 ripemd160 = find_ripemd160()

@@ -115,6 +115,7 @@ def run_instructions(
     m.ops_left = sys.maxsize if dialect == TAPSCRIPT else MAX_OPS
     m.open_ifs = m.skipped_ifs = 0
     m.codeseparator = NO_CODESEPARATOR
+    m.script_code = None
 
     steps = m.tracer(m, role) if m.tracer else instructions
     for m.position, instruction in enumerate(steps):

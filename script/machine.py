@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from typing import Final
 
 from script.curve import Verifier
-from script.sighash import NO_CODESEPARATOR, SignatureHasher
+from script.script_code import ScriptCode
+from script.sighash import SignatureHasher
 
 MAX_ITEM_SIZE = 520
 MAX_STACK_SIZE = 1000
@@ -36,6 +37,7 @@ class Machine:
         "open_ifs",
         "ops_left",
         "position",
+        "script_code",
         "signature_budget",
         "skipped_ifs",
         "stack",
@@ -61,17 +63,12 @@ class Machine:
     open_ifs: int
     skipped_ifs: int  # how many of the open IFs lie at or inside the outermost branch not taken
     codeseparator: int  # position of the last one run
+    script_code: ScriptCode | None  # made by the first ECDSA check
 
     def __init__(self, flags: int, verifier: Verifier | None = None, tracer: Tracer | None = None) -> None:
         self.flags = flags
         self.verifier = verifier or Verifier()
         self.tracer = tracer
-
-    def signed_instructions(self) -> list[bytes]:
-        """The part of the script that an ECDSA signature covers."""
-        if self.codeseparator == NO_CODESEPARATOR:
-            return self.instructions
-        return self.instructions[self.codeseparator + 1 :]
 
 
 Stack = list[bytes]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from script.encoding import compact_size, with_length
 from script.errors import PrevoutsMissing, ScriptError, ScriptErrorCode
-from script.hashes import Hasher, hash256, new_sha256, sha256, tagged_hash
-from script.opcodes import OP_CODESEPARATOR
+from script.hashes import Hasher, new_sha256, sha256, tagged_hash
 from script.program import DATA_OFFSET, split
 from script.transaction import Transaction, pack_amount, pack_u32, serialize_output
 
@@ -18,9 +17,10 @@ _ZERO = bytes(32)
 _ONE = b"\x01" + bytes(31)
 _BLANK_OUTPUT = serialize_output(-1, b"")
 _BLANK_INPUT_SIZE = 41
+_CODESEPARATOR = b"\xab"
 _tap_sighash = tagged_hash("TapSighash")
 _pack_segwit_head = struct.Struct("<I32s32s36s").pack
-_pack_segwit_tail = struct.Struct("<qI32sII").pack
+_pack_segwit_tail = struct.Struct("<qI32sI").pack
 _pack_taproot_head = struct.Struct("<xBII").pack  # the pad byte is the epoch
 _pack_taproot_input = struct.Struct("<BI").pack
 
@@ -33,7 +33,7 @@ class SignatureHasher:
     """
 
     __slots__ = (
-        "_last",
+        "_all_outputs",
         "_legacy",
         "_lists",
         "_output",
@@ -53,7 +53,7 @@ class SignatureHasher:
         self.scripts = scripts
         self.complete = complete
         self._legacy: dict[bool, _BlankInputs] | None = None
-        self._last: tuple[tuple[int, bytes, int], bytes] | None = None
+        self._all_outputs = b""
         self._output: tuple[int, bytes] | None = None
         self._lists: tuple[bytes, bytes, bytes] | None = None
         self._segwit: tuple[bytes, bytes, bytes] | None = None
@@ -70,17 +70,14 @@ class SignatureHasher:
         return self._lists
 
     def legacy(self, index: int, script_code: bytes, hash_type: int) -> bytes:
-        if hash_type & 0x1F == SINGLE and index >= len(self.tx.outputs):
-            return _ONE  # the original client returned its error code as the digest
-        # A multisig tries one signature on many keys, and each try would hash the whole transaction again.
-        question = (index, script_code, hash_type)
-        if self._last is None or self._last[0] != question:
-            self._last = (question, self._legacy_digest(index, script_code, hash_type))
-        return self._last[1]
+        return finish_digest(self.legacy_midstate(index, _legacy_script(script_code), hash_type), hash_type)
 
-    def _legacy_digest(self, index: int, script_code: bytes, hash_type: int) -> bytes:
+    def legacy_midstate(self, index: int, serialized_code: bytes, hash_type: int) -> Hasher | None:
+        """The hash of all but the hash type. There is none for SINGLE without a matching output."""
         tx, mode = self.tx, hash_type & 0x1F
-        signed = tx.outpoints[index] + _legacy_script(script_code) + pack_u32(tx.sequences[index])
+        if mode == SINGLE and index >= len(tx.outputs):
+            return None
+        signed = tx.outpoints[index] + serialized_code + pack_u32(tx.sequences[index])
 
         if hash_type & ANYONECANPAY:
             hasher = new_sha256()
@@ -100,11 +97,16 @@ class SignatureHasher:
         elif mode == SINGLE:
             hasher.update(compact_size(index + 1) + _BLANK_OUTPUT * index + tx.outputs[index])
         else:
-            hasher.update(compact_size(len(tx.outputs)) + b"".join(tx.outputs))
-        hasher.update(pack_u32(tx.locktime) + pack_u32(hash_type))
-        return sha256(hasher.digest())
+            self._all_outputs = self._all_outputs or compact_size(len(tx.outputs)) + b"".join(tx.outputs)
+            hasher.update(self._all_outputs)
+        hasher.update(pack_u32(tx.locktime))
+        return hasher
 
     def segwit(self, index: int, script_code: bytes, hash_type: int) -> bytes:
+        return finish_digest(self.segwit_midstate(index, script_code, hash_type), hash_type)
+
+    def segwit_midstate(self, index: int, script_code: bytes, hash_type: int) -> Hasher:
+        """The hash of all but the hash type."""
         tx, mode = self.tx, hash_type & 0x1F
         if self._segwit is None:
             outpoints, sequences, outputs = self._lists or self._hash_lists()
@@ -116,11 +118,13 @@ class SignatureHasher:
             sequences = _ZERO
             has_output = mode == SINGLE and index < len(tx.outputs)
             outputs = sha256(self._output_hash(index)) if has_output else _ZERO
-        return hash256(
+        hasher = new_sha256()
+        hasher.update(
             _pack_segwit_head(tx.version, outpoints, sequences, tx.outpoints[index])
             + with_length(script_code)
-            + _pack_segwit_tail(self.amounts[index], tx.sequences[index], outputs, tx.locktime, hash_type)
+            + _pack_segwit_tail(self.amounts[index], tx.sequences[index], outputs, tx.locktime)
         )
+        return hasher
 
     def taproot(
         self,
@@ -199,10 +203,32 @@ class _BlankInputs:
         return self._inputs[(index + 1) * _BLANK_INPUT_SIZE :]
 
 
+def coverage_of(hash_type: int) -> int:
+    """One of six numbers, for what an ECDSA signature covers. The other bits only end its message."""
+    mode = hash_type & 0x1F
+    return hash_type & ANYONECANPAY | (mode if mode in (NONE, SINGLE) else ALL)
+
+
+def finish_digest(midstate: Hasher | None, hash_type: int) -> bytes:
+    """An ECDSA digest. The midstate stays as it is, for other hash types with the same coverage."""
+    if midstate is None:
+        return _ONE  # the original client returned its error code as the digest
+    hasher = midstate.copy()
+    hasher.update(pack_u32(hash_type))
+    return sha256(hasher.digest())
+
+
+def blank_codeseparators(instructions: list[bytes]) -> list[bytes]:
+    """A legacy digest leaves out every code separator. Each other instruction keeps its position."""
+    return [b"" if instruction == _CODESEPARATOR else instruction for instruction in instructions]
+
+
 def _legacy_script(script_code: bytes) -> bytes:
-    """The script code without its code separators, serialised."""
     instructions, truncated = split(script_code)
-    kept = b"".join([instruction for instruction in instructions if instruction[0] != OP_CODESEPARATOR])
+    return serialize_legacy_code(b"".join(blank_codeseparators(instructions)), truncated)
+
+
+def serialize_legacy_code(kept: bytes, truncated: bytes) -> bytes:
     if not truncated:
         return with_length(kept)
     # Core counts a truncated push in the length, but writes only the part that its parser got through.

@@ -7,7 +7,9 @@ from script.errors import ScriptError, ScriptErrorCode
 from script.machine import LEGACY, SEGWIT_V0, TAPSCRIPT, Machine, Stack
 from script.numbers import FALSE, TRUE, decode_number, encode_number
 from script.operations import require_items
-from script.program import MAX_MULTISIG_KEYS, push
+from script.program import MAX_MULTISIG_KEYS
+from script.script_code import Extent, ScriptCode
+from script.templates import has_key_size
 
 SIGNATURE_COST = 50  # BIP342: what each non-empty signature takes from the input's budget
 
@@ -20,7 +22,7 @@ def checksig(m: Machine, stack: Stack) -> None:
     if m.dialect == TAPSCRIPT:
         valid = _check_tapscript(m, sig, key)
     else:
-        valid = _check_ecdsa(m, sig, key, _script_code(m, [sig]))
+        valid = _check_ecdsa(m, sig, key, *_signed_part(m, [sig]))
         if not valid and sig and m.flags & flags.NULLFAIL:
             raise ScriptError(ScriptErrorCode.NULLFAIL)
     stack.pop()
@@ -58,9 +60,10 @@ def checkmultisig(m: Machine, stack: Stack) -> None:
 
     # Both lists are walked from the top, stopping as soon as too few keys remain: an item that is never
     # reached is never checked for its encoding.
-    script_code, unmatched = _script_code(m, sigs), sigs.copy()
+    code, extent = _signed_part(m, sigs)
+    unmatched = sigs.copy()
     while 0 < len(unmatched) <= len(keys):
-        if _check_ecdsa(m, unmatched[-1], keys.pop(), script_code):
+        if _check_ecdsa(m, unmatched[-1], keys.pop(), code, extent):
             unmatched.pop()
 
     if unmatched and m.flags & flags.NULLFAIL and any(sigs):
@@ -70,31 +73,31 @@ def checkmultisig(m: Machine, stack: Stack) -> None:
     stack[-used:] = [FALSE if unmatched else TRUE]
 
 
-def _script_code(m: Machine, sigs: list[bytes]) -> bytes:
-    instructions = m.signed_instructions()
-    if m.dialect == LEGACY:
-        # Core's FindAndDelete: a signature cannot sign itself, so exact pushes of it are left out.
-        pushes = [push(sig) for sig in sigs]
-        kept = [instruction for instruction in instructions if instruction not in pushes]
-        if len(kept) < len(instructions) and m.flags & flags.CONST_SCRIPTCODE:
-            raise ScriptError(ScriptErrorCode.SIG_FINDANDDELETE)
-        instructions = kept
-    return b"".join(instructions) + m.truncated
+def _signed_part(m: Machine, sigs: list[bytes]) -> tuple[ScriptCode, Extent]:
+    """What these signatures sign: the script from its last code separator, less any legacy push of them."""
+    if m.script_code is None:
+        m.script_code = ScriptCode(m.hasher, m.index, m.instructions, m.truncated, m.dialect == LEGACY)
+    first = 0 if m.codeseparator == sighash.NO_CODESEPARATOR else m.codeseparator + 1
+    extent = m.script_code.extent(first, sigs if m.dialect == LEGACY else ())
+    if extent[1] and m.flags & flags.CONST_SCRIPTCODE:
+        raise ScriptError(ScriptErrorCode.SIG_FINDANDDELETE)
+    return m.script_code, extent
 
 
-def _check_ecdsa(m: Machine, sig: bytes, key: bytes, script_code: bytes) -> bool:
-    """A bad encoding fails the script; a well-formed but wrong signature or a malformed key is only false."""
+def _check_ecdsa(m: Machine, sig: bytes, key: bytes, code: ScriptCode, extent: Extent) -> bool:
+    return _could_match(m, sig, key) and m.verifier.ecdsa(sig, key, code.digest(extent, sig[-1]))
+
+
+def _could_match(m: Machine, sig: bytes, key: bytes) -> bool:
+    """A bad encoding fails the script. An empty signature or a malformed key is only false.
+
+    As in Core, that is known before the digest is made, which may mean hashing a megabyte.
+    """
     if sig and m.flags & _NEEDS_STRICT_DER and not is_strict_der(sig):
         raise ScriptError(ScriptErrorCode.SIG_DER)
     if m.flags & _ENCODING_POLICY:
         _check_encoding_policy(m, sig, key)
-    if not sig:
-        return False
-    if m.dialect == LEGACY:
-        digest = m.hasher.legacy(m.index, script_code, sig[-1])
-    else:
-        digest = m.hasher.segwit(m.index, script_code, sig[-1])
-    return m.verifier.ecdsa(sig, key, digest)
+    return bool(sig) and has_key_size(key)
 
 
 def _check_encoding_policy(m: Machine, sig: bytes, key: bytes) -> None:

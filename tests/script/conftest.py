@@ -1,6 +1,6 @@
 import pytest
 
-from script import flags
+from script import flags, hashes, sighash
 from tests.differential.harness import compare
 from tests.differential.spends import case_of
 from tests.support.scripts import Draft, Program, outcome
@@ -17,3 +17,25 @@ def verdict():
         return outcome(draft.hasher(), index, chosen)
 
     return judge
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """The size of everything that goes into SHA-256."""
+    sizes = []
+
+    class Counting:
+        def __init__(self, inner=None):
+            self._inner = inner or hashes.hashlib.sha256()
+            self.digest = self._inner.digest
+
+        def update(self, data):
+            sizes.append(len(data))
+            self._inner.update(data)
+
+        def copy(self):
+            return Counting(self._inner.copy())
+
+    for module in (hashes, sighash):
+        monkeypatch.setattr(module, "new_sha256", Counting)
+    return sizes

@@ -1,44 +1,24 @@
 """Work grows in proportion to size. It is counted here; `benchmarks/scripts.py` times it."""
 
-import sys
 import tracemalloc
 
 import pytest
 
-from benchmarks.scripts import SHAPES, tapscript_spend
-from script import hashes, sighash
-from script.curve import Verifier
 from script.flags import CONSENSUS
 from script.machine import Machine
+from tests.support.costly import TAPSCRIPTS, tapscript_spend
 from tests.support.scripts import BARE, KEYS, P2WSH, TAPSCRIPT, Draft, Program, asm, der, outcome
+from tests.support.work import Digests, lines_run
 
 
-def lines_run(hasher):
-    count = 0
-
-    def note(frame, event, argument):
-        nonlocal count
-        count += 1
-        return note
-
-    before = sys.gettrace()
-    sys.settrace(note)
-    try:
-        result = outcome(hasher)
-    finally:
-        sys.settrace(before)
-    assert result == "OK"
-    return count
-
-
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", TAPSCRIPTS)
 def test_ten_times_the_script_runs_ten_times_the_code(shape):
-    small, large = (lines_run(tapscript_spend(shape, size).hasher()) for size in (4000, 40_000))
+    small, large = (lines_run(tapscript_spend(shape, size)) for size in (4000, 40_000))
     assert large < 11 * small
 
 
 def test_a_tapscript_that_fills_a_block_is_held_in_memory_a_few_times_only():
-    hasher = tapscript_spend("pushes", 3_990_000).hasher()
+    hasher = tapscript_spend("pushes", 3_990_000)
     tracemalloc.start()
     result, (_, peak) = outcome(hasher), tracemalloc.get_traced_memory()
     tracemalloc.stop()
@@ -46,34 +26,7 @@ def test_a_tapscript_that_fills_a_block_is_held_in_memory_a_few_times_only():
 
 
 def test_a_block_full_of_nested_branches():
-    assert outcome(tapscript_spend("nested IF", 3_990_000).hasher()) == "OK"
-
-
-class Credulous(Verifier):
-    def schnorr(self, sig, key, message):
-        return True
-
-
-@pytest.fixture
-def hashed(monkeypatch):
-    """The size of everything that goes into SHA-256."""
-    sizes = []
-
-    class Counting:
-        def __init__(self, inner=None):
-            self._inner = inner or hashes.hashlib.sha256()
-            self.digest = self._inner.digest
-
-        def update(self, data):
-            sizes.append(len(data))
-            self._inner.update(data)
-
-        def copy(self):
-            return Counting(self._inner.copy())
-
-    for module in (hashes, sighash):
-        monkeypatch.setattr(module, "new_sha256", Counting)
-    return sizes
+    assert outcome(tapscript_spend("nested IF", 3_990_000)) == "OK"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +46,7 @@ def hashed(monkeypatch):
 def test_a_large_output_is_not_hashed_for_each_check(program, hashed):
     draft = Draft().spend(program)
     draft.tx.outputs[0] = bytes(100_000)
-    assert outcome(draft.hasher(), machine=Machine(CONSENSUS, Credulous())) == "OK"
+    assert outcome(draft.hasher(), machine=Machine(CONSENSUS, Digests())) == "OK"
     assert 100_000 < sum(hashed) < 250_000
 
 
