@@ -64,7 +64,7 @@ mutate: $(VENV)/.dev
 rules: $(VENV)/.dev
 	$(BIN)/python -m tests.consensus.rules_page > docs/rules.md
 
-soak: $(VENV)/.product
+soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
 
 .PHONY: differential fuzz
@@ -82,10 +82,13 @@ $(VENV)/.fuzz: $(VENV)/.dev
 fuzz: $(VENV)/.fuzz
 	$(BIN)/python -m tests.differential.fuzz --seconds $(FUZZ_SECONDS)
 
-.PHONY: bench full-size
-# Both need bitcoind on PATH or in BITCOIND. BTCLIB names an interpreter that has btclib-node.
+.PHONY: bench full-size worst
+# These need bitcoind on PATH or in BITCOIND. BTCLIB names an interpreter that has btclib-node.
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed $(addprefix --btclib ,$(BTCLIB)) $(ONLY)
+
+worst: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.worst $(ONLY)
 
 full-size: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.full_size $(ONLY)
