@@ -31,8 +31,9 @@ _HALF, _WHOLE, _DOUBLE = 0.6, 0.85, 0.95
 class Estimator:
     """Give `watch` each transaction that only its own fee will get mined, and `note_block` each block."""
 
-    def __init__(self, pool: Mempool, is_in_initial_download: Callable[[], bool]) -> None:
+    def __init__(self, pool: Mempool, folder: Path, is_in_initial_download: Callable[[], bool]) -> None:
         self._pool, self._is_in_initial_download = pool, is_in_initial_download
+        self._path = folder / FILE_NAME
         self._short = Horizon("short", periods=12, scale=1, decay=0.962, enough=0.5)
         self._medium = Horizon("medium", periods=24, scale=2, decay=0.9952, enough=0.1)
         self._long = Horizon("long", periods=42, scale=24, decay=0.99931, enough=0.1)
@@ -43,6 +44,7 @@ class Estimator:
         self._first = 0  # of the first block in this run that held a watched transaction
         self._earlier = (0, 0)  # the first and last height of the record that was loaded
         pool.on_removed.append(self._note_removal)
+        self._load()
 
     def watch(self, entry: Entry) -> None:
         view = self._pool.view
@@ -122,24 +124,25 @@ class Estimator:
         first, last = self._earlier
         return last - first if self._height - last <= _MAX_HISTORY_AGE else 0
 
-    def save(self, path: Path) -> None:
+    def save(self) -> None:
         heights = (self._first, self._height) if self._span() > self._earlier_span() // 2 else self._earlier
         tallies = [[(b, *astuple(tally)) for b, tally in sorted(h.tallies.items())] for h in self.horizons]
         record = {"version": 1, "height": self._height, "span": heights, "tallies": tallies}
         try:
-            temporary = path.with_name(path.name + ".new")
+            temporary = self._path.with_name(FILE_NAME + ".new")
             temporary.write_bytes(zlib.compress(json.dumps(record).encode(), 1))  # which adds a checksum
-            temporary.replace(path)
+            temporary.replace(self._path)
         except OSError as error:
             log.warning("The fee estimates cannot be saved: %s", error)
 
-    def save_at_exit(self, path: Path) -> None:
+    def save_at_exit(self) -> None:
         """What is still waiting counts as not mined, since we shall not see how long it takes."""
         for entry in list(self._watched):
             self._note_removal(entry, Removal.EXPIRY)
-        self.save(path)
+        self.save()
 
-    def load(self, path: Path, accept_stale: bool) -> None:
+    def _load(self) -> None:
+        path, accept_stale = self._path, self._pool.options.accept_stale_estimates
         try:
             if (time.time() - path.stat().st_mtime) // 3600 > _MAX_FILE_HOURS and not accept_stale:
                 log.warning("%s is over %d hours old, so fee estimates start afresh.", path, _MAX_FILE_HOURS)

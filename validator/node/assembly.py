@@ -8,6 +8,7 @@ import trio
 from script.transaction import Transaction
 from validator.chain.chain import Chain
 from validator.mempool.admission import Admission
+from validator.mempool.estimator import SAVE_SECONDS, Estimator
 from validator.mempool.follower import Follower
 from validator.mempool.persistence import Persistence
 from validator.mempool.pool import Mempool
@@ -47,8 +48,17 @@ class FullNode(Node):
         self.persistence = Persistence(self.admission, settings.folder)
         nursery.start_soon(self.persistence.load)
         on_close.callback(self.persistence.save_at_exit)
+        self.estimator = self._start_estimator() if settings.pool.estimate_fees else None
 
         self.miner = Miner(chain.view, self.pool.chunks, settings.mining, self.clock)
+
+    def _start_estimator(self) -> Estimator:
+        estimator = Estimator(self.pool, self.settings.folder, lambda: self.in_initial_download)
+        self.admission.on_unaided.append(estimator.watch)
+        self.follower.on_block.append(estimator.note_block)
+        self.scheduler.every(SAVE_SECONDS, estimator.save)
+        self.on_close.callback(estimator.save_at_exit)
+        return estimator
 
     async def prepare_for(self, transactions: Sequence[Transaction]) -> None:
         """Wait until the pool can judge these, which it cannot halfway through a reorganisation."""

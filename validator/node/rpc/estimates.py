@@ -19,11 +19,13 @@ MODES = ("unset", "economical", "conservative")
 def estimatesmartfee(context: Context, conf_target: int, estimate_mode: str = "economical") -> Facts:
     """The fee rate, in coins for 1,000 virtual bytes, that has lately got transactions mined within
     `conf_target` blocks (1 to 1008). `blocks` is the target that could be answered. The mode "conservative"
-    is slower to follow a fall in fees. Until the node has watched enough blocks, there are `errors` instead."""
+    is slower to follow a fall in fees. Until enough blocks have been watched, it gives `errors` instead."""
     estimator, target, pool = _estimator(context), _target(conf_target), context.node.pool
     if estimate_mode.lower() not in MODES:
         names = ", ".join(f'"{mode}"' for mode in MODES)
-        raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid estimate_mode parameter, must be one of: {names}")
+        raise RpcError(
+            ErrorCode.INVALID_PARAMETER, f"Invalid estimate_mode parameter, must be one of: {names}"
+        )
     rate, blocks = estimator.smart(target, conservative=estimate_mode.lower() == "conservative")
     if rate is None:
         return {"errors": ["Insufficient data or no feerate found"], "blocks": blocks}
@@ -46,7 +48,10 @@ def estimaterawfee(context: Context, conf_target: int, threshold: float = 0.95) 
             facts = {"feerate": amount(rounded), **facts, "pass": _band(passed)}
             facts |= {"fail": _band(failed)} if failed else {}
         else:
-            facts |= {"fail": _band(failed), "errors": ["Insufficient data or no feerate found which meets threshold"]}
+            facts |= {
+                "fail": _band(failed),
+                "errors": ["Insufficient data or no feerate found which meets threshold"],
+            }
         answer[horizon.name] = facts
     return answer
 
@@ -57,7 +62,9 @@ def _band(band: Band | None) -> Facts:
     counts = (band.within_target, band.mined, band.waiting, band.left) if band else (0, 0, 0, 0)
     names = ("withintarget", "totalconfirmed", "inmempool", "leftmempool")
     facts = {"startrange": real(floor(start + 0.5)), "endrange": real(floor(end + 0.5))}
-    return facts | {name: real(floor(count * 100 + 0.5) / 100) for name, count in zip(names, counts, strict=True)}
+    return facts | {
+        name: real(floor(count * 100 + 0.5) / 100) for name, count in zip(names, counts, strict=True)
+    }
 
 
 def _estimator(context: Context) -> Estimator:
@@ -68,7 +75,9 @@ def _estimator(context: Context) -> Estimator:
 
 def _target(value: int) -> int:
     if not 1 <= integer(value) <= MAX_TARGET:
-        raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid conf_target, must be between 1 and {MAX_TARGET}")
+        raise RpcError(
+            ErrorCode.INVALID_PARAMETER, f"Invalid conf_target, must be between 1 and {MAX_TARGET}"
+        )
     return value
 
 

@@ -6,6 +6,7 @@ from validator.node.rpc import (
     blockstats,
     changes,
     descriptors,
+    estimates,
     generate,
     mempool,
     network,
@@ -44,5 +45,6 @@ SECTIONS = {
     "Util": [
         *addresses.CALLS,
         *descriptors.CALLS,
+        *estimates.CALLS,
     ],
 }
