@@ -12,6 +12,8 @@ from validator.descriptors.checksums import with_checksum
 from validator.descriptors.descriptor import Descriptor, DescriptorError
 from validator.descriptors.refusals import check_as_core
 
+MAX_LENGTH = 1_000_000
+
 
 def _library_name(network: Network) -> str:
     """The test networks share their key prefixes, and differ only in how addresses start."""
@@ -47,6 +49,9 @@ def _is_wif(key: KeyExpression) -> bool:
 
 
 def parse_keyed(text: str, network: Network) -> list[Descriptor]:
+    most_paths = 1 + max(step.count(";") for step in text.split("<"))
+    if len(text) * most_paths > MAX_LENGTH:
+        raise DescriptorError(f"A descriptor with keys may have {MAX_LENGTH} characters, over all its paths")
     try:
         paths = library.multipath_descriptors(text, _library_name(network)) if "<" in text else [text]
         return [_Keyed(path, network) for path in paths]

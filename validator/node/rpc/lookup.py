@@ -20,6 +20,8 @@ class Found(NamedTuple):
 
 async def find_transaction(context: Context, txid: bytes) -> Found | str:
     """From the mempool or the index. If it is in neither, the answer is Core's account of where it looked."""
+    if waiting := context.node.pool.by_txid.get(txid):
+        return Found(waiting.raw, None)
     return _NO_INDEX
 
 

@@ -1,6 +1,7 @@
 """Every call, under the headings that `help` shows. A new module of calls is one more line here."""
 
 from validator.node.rpc import (
+    activity,
     addresses,
     blocks,
     blockstats,
@@ -14,6 +15,7 @@ from validator.node.rpc import (
     proofs,
     queries,
     scanning,
+    signing,
     submission,
     transactions,
 )
@@ -27,6 +29,7 @@ SECTIONS = {
         *mempool.CALLS,
         *proofs.CALLS,
         *scanning.CALLS,
+        *activity.CALLS,
     ],
     "Control": [
         *process.CALLS,
@@ -41,6 +44,7 @@ SECTIONS = {
     "Rawtransactions": [
         *submission.CALLS,
         *transactions.CALLS,
+        *signing.CALLS,
     ],
     "Util": [
         *addresses.CALLS,

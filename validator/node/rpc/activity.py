@@ -1,0 +1,87 @@
+"""`getdescriptoractivity`: what some descriptors received and spent, in given blocks and in the mempool."""
+
+from collections.abc import Container, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import trio
+
+from script.coin import amount_of, script_of
+from script.hashes import to_hex
+from script.transaction import Transaction
+from validator.node.rpc.calls import Call
+from validator.node.rpc.context import Context
+from validator.node.rpc.describe import Describer, Facts, amount, describe_outpoint
+from validator.node.rpc.descriptors import scripts_to_find
+from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.stored import StoredBlock, read_block
+from validator.node.rpc.work import work_on
+
+_TURN = 200  # transactions of the mempool that are read before other tasks get the loop
+
+
+class _Watch:
+    """Tells the events of a transaction that touch some scripts."""
+
+    def __init__(self, scripts: Container[bytes], describer: Describer) -> None:
+        self._scripts, self._describe = scripts, describer.script
+
+    def in_block(self, stored: StoredBlock) -> list[Facts]:
+        place = {"blockhash": to_hex(stored.entry.hash), "height": stored.entry.height}
+        pairs = zip(stored.block.transactions, stored.spent_coins, strict=True)
+        return [event for tx, coins in pairs for event in self.events(tx, coins, place)]
+
+    def events(self, tx: Transaction, coins: Sequence[bytes | None], place: Facts) -> Iterator[Facts]:
+        for index, coin in enumerate(coins):
+            if coin and (script := script_of(coin)) in self._scripts:
+                yield {
+                    "type": "spend",
+                    "amount": amount(amount_of(coin)),
+                    **place,
+                    "spend_txid": to_hex(tx.txid),
+                    "spend_vin": index,
+                    **{
+                        f"prevout_{name}": value
+                        for name, value in describe_outpoint(tx.outpoints[index]).items()
+                    },
+                    "prevout_spk": self._describe(script),
+                }
+        for index, script in enumerate(tx.script_pubkeys):
+            if script in self._scripts:
+                yield {
+                    "type": "receive",
+                    "amount": amount(tx.amounts[index]),
+                    **place,
+                    "txid": to_hex(tx.txid),
+                    "vout": index,
+                    "output_spk": self._describe(script),
+                }
+
+
+async def getdescriptoractivity(
+    context: Context, blockhashes: list[str], scanobjects: list[Any], include_mempool: bool = True
+) -> Facts:
+    """Each output that the scan objects (see scantxoutset) received or spent in these blocks of the active
+    chain, oldest first, and then in the mempool."""
+    entries = {}
+    for entry in map(context.entry, blockhashes):
+        if not context.view.is_active(entry):
+            raise RpcError(ErrorCode.INVALID_PARAMETER, "Block is not in main chain")
+        entries[entry.height] = entry
+    watch, events = _Watch(await scripts_to_find(context, scanobjects), Describer(context.network)), []
+    for height in sorted(entries):
+        stored = read_block(context, entries[height])
+        events += await work_on(context, len(stored.raw) // 4, partial(watch.in_block, stored))
+        await trio.lowlevel.checkpoint()
+    if include_mempool:
+        pool = context.node.pool
+        for number, waiting in enumerate(sorted(pool.by_txid.values(), key=pool.mining_key), 1):
+            if waiting.txid in pool.by_txid:  # it may have left since the list was made
+                tx = waiting.parse()
+                events += watch.events(tx, list(map(pool.coin, tx.outpoints)), {})
+            if not number % _TURN:
+                await trio.lowlevel.checkpoint()
+    return {"activity": events}
+
+
+CALLS = [Call(getdescriptoractivity, lasting=True)]
