@@ -50,5 +50,6 @@ SECTIONS = {
         *addresses.CALLS,
         *descriptors.CALLS,
         *estimates.CALLS,
+        *estimates.CALLS,
     ],
 }
