@@ -9,7 +9,7 @@ import trio
 from p2p.address import Address
 from validator.chain.chain import Chain
 from validator.chain.tree import Entry
-from validator.cli.main import GC_THRESHOLDS
+from validator.cli.collector import SYNCING
 from validator.consensus.networks import REGTEST
 from validator.node.node import PeerSettings, open_node
 
@@ -26,5 +26,5 @@ async def fetch_headers(peer: str, height: int, datadir: Path) -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(*GC_THRESHOLDS)
+    gc.set_threshold(*SYNCING)
     trio.run(fetch_headers, sys.argv[1], int(sys.argv[2]), Path(sys.argv[3]))

@@ -10,14 +10,15 @@ from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from starlette.requests import Request
 
+from p2p.address import Address
 from script.hashes import to_hex
 from tests.support.running import running, wait_until
 from validator.consensus.networks import REGTEST
 from validator.node.activity import Sample
 from validator.node.blockserver import serve_blocks
 from validator.node.web.app import App
+from validator.node.web.messages import Request
 from validator.node.web.page import chart
 from validator.synthetic.locks import ScriptType
 
@@ -104,8 +105,8 @@ def test_a_foreign_host_is_refused(story, path):
 
 
 async def test_the_page_is_refused_to_another_machine():
-    request = Request({"type": "http", "client": ("192.0.2.1", 1), "headers": [(b"host", b"localhost")]})
-    assert (await App._page(None, request)).status_code == 403
+    request = Request("GET", "/", {b"host": b"localhost"}, Address("192.0.2.1", 1))
+    assert (await App(None, None)._route(request, None)).status == 403
 
 
 def test_nothing_else_is_served(story):

@@ -1,6 +1,5 @@
 """The `t4node` command: finds the subcommand, and turns failures into messages and exit statuses."""
 
-import gc
 import importlib
 import os
 import sys
@@ -8,9 +7,8 @@ from typing import Any
 
 import click
 
-from validator.cli.output import ENVIRONMENT, INTERRUPTED, PIPE_CLOSED, USAGE, Failure
-
-GC_THRESHOLDS = (100_000, 50, 100)  # the chain keeps millions of objects, and frees few cycles
+from validator.cli.collector import tuned_collector
+from validator.cli.output import INTERRUPTED, PIPE_CLOSED, Failure, explain
 
 # Each is the `command` of a module here, loaded only when needed.
 COMMANDS = {
@@ -60,25 +58,7 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:
-            raise _explain(error) from error
-
-
-def _explain(error: Exception) -> Failure:
-    from storage.blockfiles import UnreadableInput
-    from storage.errors import DatadirRefused, StorageError
-    from validator.chain.workers import WorkerDied
-    from validator.evidence.documents import BadDocument
-
-    if isinstance(error, UnreadableInput | DatadirRefused | BadDocument):
-        return Failure(str(error), USAGE)
-    if isinstance(error, StorageError | WorkerDied):
-        return Failure(str(error), ENVIRONMENT)
-    if isinstance(error, OSError) and error.errno:
-        where = f": {error.filename}" if error.filename else ""
-        return Failure(os.strerror(error.errno) + where, ENVIRONMENT)
-    # A bug. Python's own status for one would be 1, which here means that something was judged invalid.
-    sys.excepthook(type(error), error, error.__traceback__)
-    return Failure(f"internal error, and no verdict on any block: {error!r}", ENVIRONMENT)
+            raise explain(error) from error
 
 
 @click.group(
@@ -94,5 +74,5 @@ def cli() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(*GC_THRESHOLDS)
-    cli(prog_name="t4node")
+    with tuned_collector():
+        cli(prog_name="t4node")

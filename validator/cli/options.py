@@ -1,7 +1,6 @@
 """The options that every command shares. Each may also come from a T4NODE_* variable."""
 
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Any
 
 import click
 
+from validator.chain.defaults import default_resources
 from validator.cli.logs import start_logging
 from validator.consensus.networks import NETWORKS, REGTEST, Network
 
 MAX_WORKERS = 64
-DEFAULT_MAX_WORKERS = 16  # beyond this the serial step is the limit
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -28,22 +27,22 @@ class Settings:
 
     @property
     def datadir(self) -> Path:
-        from platformdirs import user_data_path
-
-        return self.given_datadir or user_data_path("t4node", appauthor=False)
+        return self.given_datadir or default_datadir()
 
     def is_inside_state(self, path: Path) -> bool:
         return path.resolve().is_relative_to((self.datadir / self.network.name).resolve())
+
+
+def default_datadir() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("t4node", appauthor=False)
 
 
 def option(name: str, *declarations: str, **attributes: Any) -> Decorator:
     """A click option that T4NODE_<NAME> can also set."""
     variable = "T4NODE_" + name.removeprefix("--").replace("-", "_").upper()
     return click.option(name, *declarations, envvar=variable, **attributes)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 to_height_option = option(
@@ -67,10 +66,8 @@ _COMMON = [
     option(
         "--dbcache",
         type=click.IntRange(1),
-        default=1024,
-        show_default=True,
         metavar="MIB",
-        help="Memory for the coin cache.",
+        help="Memory for the coin cache.  [default: up to 1024, by the memory there is]",
     ),
     option(
         "--testactivationheight",
@@ -97,7 +94,7 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
         network: str,
         datadir: Path | None,
         workers: int | None,
-        dbcache: int,
+        dbcache: int | None,
         testactivationheight: tuple[str, ...],
         as_json: bool,
         log_file: Path | None,
@@ -111,9 +108,10 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
             rules = NETWORKS[network].with_activations(testactivationheight)
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--testactivationheight") from None
-        if workers is None:
-            workers = min(_usable_cores(), DEFAULT_MAX_WORKERS)
-        settings = Settings(rules, datadir and datadir.expanduser(), workers, dbcache, as_json)
+        fitted = default_resources(workers)
+        settings = Settings(
+            rules, datadir and datadir.expanduser(), fitted.workers, dbcache or fitted.dbcache, as_json
+        )
         log_file = log_file and log_file.expanduser()
         if log_file and settings.is_inside_state(log_file):
             raise click.UsageError(f"{log_file} is inside the node's own directory; log elsewhere")

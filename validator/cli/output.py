@@ -1,6 +1,8 @@
 """Results on standard output, failures on standard error, and the exit statuses."""
 
 import json
+import os
+import sys
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import IO, Any
@@ -27,6 +29,24 @@ class Failure(click.ClickException):
             super().show(file)
         if self._as_json:
             click.echo(json.dumps({"error": self.message}))
+
+
+def explain(error: Exception) -> Failure:
+    from storage.blockfiles import UnreadableInput
+    from storage.errors import DatadirRefused, StorageError
+    from validator.chain.workers import WorkerDied
+    from validator.evidence.documents import BadDocument
+
+    if isinstance(error, UnreadableInput | DatadirRefused | BadDocument):
+        return Failure(str(error), USAGE)
+    if isinstance(error, StorageError | WorkerDied):
+        return Failure(str(error), ENVIRONMENT)
+    if isinstance(error, OSError) and error.errno:
+        where = f": {error.filename}" if error.filename else ""
+        return Failure(os.strerror(error.errno) + where, ENVIRONMENT)
+    # A bug. Python's own status for one would be 1, which here means that something was judged invalid.
+    sys.excepthook(type(error), error, error.__traceback__)
+    return Failure(f"internal error, and no verdict on any block: {error!r}", ENVIRONMENT)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -4,7 +4,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from script.hashes import to_hex
 from storage.datadir import Datadir
@@ -14,6 +14,9 @@ from validator.chain.status import StatusPublisher
 from validator.cli.options import Settings
 from validator.cli.output import USAGE, Failure
 from validator.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from validator.node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,7 @@ class Session(NamedTuple):
 
 
 @contextmanager
-def writing(settings: Settings, to_height: int | None = None) -> Iterator[Session]:
+def writing(settings: "Settings | NodeSettings", to_height: int | None = None) -> Iterator[Session]:
     """The chain, for a command that extends it: with progress, rejections logged and its status published."""
     with Chain(settings.datadir, settings.network, settings.workers, settings.dbcache) as chain:
         chain.height_limit = to_height

@@ -38,12 +38,11 @@ class Reorganisation:
 class Activity:
     """Counts from the moment that it is made."""
 
-    def __init__(self, chain: Chain, clock: Clock, max_tip_age: int) -> None:
-        self._chain, self._clock, self._max_tip_age = chain, clock, max_tip_age
+    def __init__(self, chain: Chain, clock: Clock) -> None:
+        self._chain, self._clock = chain, clock
         self._started = self._clock.steady()
         self._unwinding = False
         self.chain_tx_count = sum(entry.tx_count for entry in chain.active)
-        self.has_caught_up = False  # once true it stays so, as in Core
         self.blocks = self.transactions = self.inputs = self.block_bytes = self.reorganisation_count = 0
         self.page_views = 0
         self.rejections = Counter[str]()  # by kind
@@ -52,7 +51,6 @@ class Activity:
         self.last_rejection: tuple[float, Rejection] | None = None
         self.history = [Sample(0.0, 0, 0)]  # the whole run, ever more thinly
         self._recent = deque(self.history, maxlen=RECENT_SAMPLES)
-        self._note_tip()
         chain.listeners.append(self._hear)
 
     @property
@@ -89,7 +87,6 @@ class Activity:
             self.chain_tx_count += event.tx_count
             self.inputs += event.input_count
             self.block_bytes += event.size
-            self._note_tip()
         elif isinstance(event, Disconnected):
             self.chain_tx_count -= event.entry.tx_count
             if not self._unwinding:
@@ -99,8 +96,3 @@ class Activity:
             self.reorganisations[-1].fork_height -= 1
         elif isinstance(event, Rejected):
             self.note_rejection(event.rejection)
-
-    def _note_tip(self) -> None:
-        tip, oldest = self._chain.tip, self._clock() - self._max_tip_age
-        if tip.work >= self._chain.network.minimum_chain_work and tip.time >= oldest:
-            self.has_caught_up = True

@@ -15,6 +15,7 @@ from validator.mempool.pool import Mempool
 from validator.mempool.scripts import Scripts
 from validator.mining.templates import Miner
 from validator.node.activity import Activity
+from validator.node.commands import Commands
 from validator.node.node import Node, started
 from validator.node.scheduler import Scheduler
 from validator.node.settings import NodeSettings
@@ -37,9 +38,10 @@ class FullNode(Node):
         self.scheduler = Scheduler()
         nursery.start_soon(self.scheduler.keep_running)
 
-        self.activity = Activity(chain, self.clock, settings.max_tip_age)
+        self.activity = Activity(chain, self.clock)
         self.on_refused_header.append(self.activity.note_rejection)
         nursery.start_soon(self.activity.keep_samples)
+        self.commands = Commands(settings, chain.view, lambda: self.in_initial_download, nursery)
 
         self.pool = Mempool(chain.view, self.clock, settings.pool)
         self.admission = Admission(self.pool, Scripts().check)
@@ -77,7 +79,7 @@ class FullNode(Node):
     @property
     def in_initial_download(self) -> bool:
         """Core's IsInitialBlockDownload. Once false, it stays so."""
-        return not self.activity.has_caught_up
+        return self.peer_view.initial_download
 
 
 @asynccontextmanager

@@ -14,10 +14,12 @@ from p2p.connection import Signal
 from p2p.dialing import Discovery, NamedPeers, Resolver, resolve_dns
 from p2p.download import Downloader
 from p2p.engine import Engine
+from p2p.errors import CannotListen
 from p2p.gossip import AddressExchange
 from p2p.headers import HeaderSync
 from p2p.options import PeerOptions
 from p2p.peer import Peer
+from p2p.permissions import Binding
 from p2p.serving import NoServer, Server
 from p2p.swarm import Dialer, Swarm, dial_tcp, listen_tcp
 from p2p.view import ChainView
@@ -39,38 +41,49 @@ class PeerSettings:
     dialer: Dialer = dial_tcp
     resolver: Resolver = resolve_dns
 
+    @property
+    def options(self) -> PeerOptions:
+        bindings = () if self.listen is None else (Binding(self.listen),)
+        return PeerOptions(connect=tuple(self.connect), listen=bindings, serve=bool(bindings))
+
 
 class Node:
     """Made by `open_node`. Everything here belongs to the trio thread."""
 
-    def __init__(self, chain: Chain, settings: PeerSettings, nursery: trio.Nursery) -> None:
+    def __init__(
+        self,
+        chain: Chain,
+        options: PeerOptions,
+        nursery: trio.Nursery,
+        dialer: Dialer = dial_tcp,
+        resolver: Resolver = resolve_dns,
+    ) -> None:
         network = chain.network
         self.chain = chain
         self.clock = chain.clock = chain.clock if isinstance(chain.clock, Clock) else Clock(chain.clock)
-        self._peer_settings = settings
+        self._options = options
         self.nursery = nursery  # for further services; they are cancelled when the node closes
         self.listening_on: Address | None = None
-        self.stop_requested = False
-        options = PeerOptions(connect=tuple(settings.connect), serve=settings.listen is not None)
+        self.stopping = trio.Event()
         self.peer_view = PeerView(chain, options)
         self.on_refused_header = self.peer_view.on_refusal
         self._refused_block: Rejection | None = None
         self._work = Signal()
         self._polled = trio.Event()
 
-        book = AddressBook(None if settings.connect else chain.store.datadir.path / ADDRESS_BOOK)
+        book = AddressBook(None if options.connect else chain.store.datadir.path / ADDRESS_BOOK)
         view = cast(ChainView, self.peer_view)  # p2p hands back only the entries that the view gave it
-        self.engine = engine = Engine(view, book, options, Clock(), trio.current_time)
+        self.engine = engine = Engine(view, book, options, self.clock, trio.current_time)
         engine.add(AddressExchange(book, engine.now))
         engine.add(Server(view) if options.serve else NoServer())
-        self.headers = engine.add(HeaderSync(view, network.minimum_chain_work, engine.now))
+        self.headers = engine.add(HeaderSync(view, self.peer_view.minimum_work, engine.now))
         self.downloader = engine.add(Downloader(view, engine.now, engine.stats))
-        self.swarm = Swarm(self.engine, network.magic, settings.dialer, on_activity=self._work.set)
+        self.swarm = Swarm(self.engine, network.magic, dialer, on_activity=self._work.set)
         self.named = NamedPeers(self.swarm, nursery)
         self.discovery = (
-            None
-            if settings.connect
-            else Discovery(self.swarm, network.dns_seeds, network.port, settings.resolver)
+            Discovery(self.swarm, network.dns_seeds if options.dns_seed else (), network.port, resolver)
+            if options.discovers
+            else None
         )
 
     @property
@@ -84,9 +97,13 @@ class Node:
         latest = (self._refused_block, self.peer_view.refused_header)
         return next((rejection for rejection in latest if rejection and rejection.kind is Kind.INVALID), None)
 
+    @property
+    def stop_requested(self) -> bool:
+        return self.stopping.is_set()
+
     def stop(self) -> None:
         """Ask whoever opened the node to close it."""
-        self.stop_requested = True
+        self.stopping.set()
         self._work.set()
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -100,12 +117,17 @@ class Node:
         await self.until(lambda: self.chain.idle)
 
     async def _start(self) -> None:
-        settings = self._peer_settings
-        if settings.listen:
-            listeners, self.listening_on = await listen_tcp(settings.listen)
-            log.info("listening for peers on %s", self.listening_on)
+        for binding in self._options.listen:
+            try:
+                listeners, address = await listen_tcp(binding.address)
+            except CannotListen:
+                if binding.optional:
+                    continue
+                raise
+            self.listening_on = self.listening_on or address
+            log.info("listening for peers on %s", address)
             self.nursery.start_soon(self.swarm.serve, listeners)
-        for address in settings.connect:
+        for address in self._options.connect + self._options.add_nodes:
             self.named.add(address)
         if self.discovery:
             self.nursery.start_soon(self.discovery.run)
@@ -146,7 +168,7 @@ AnyNode = TypeVar("AnyNode", bound=Node)
 
 def open_node(chain: Chain, settings: PeerSettings) -> AbstractAsyncContextManager[Node]:
     """Follow peers for the length of the block. Our own failures (disk, workers) are raised from it."""
-    return started(lambda nursery: Node(chain, settings, nursery))
+    return started(lambda nursery: Node(chain, settings.options, nursery, settings.dialer, settings.resolver))
 
 
 @asynccontextmanager

@@ -6,9 +6,10 @@ Each feature defines its own options, with Core's defaults, and is given only th
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from p2p.options import PeerOptions
+from validator.chain.defaults import MOST_CACHE
 from validator.consensus.networks import Network
 from validator.mining.options import MiningOptions
-from validator.node.node import PeerSettings
 from validator.node.web.options import RpcOptions
 from validator.policy.options import PoolOptions
 
@@ -17,13 +18,19 @@ from validator.policy.options import PoolOptions
 class NodeSettings:
     network: Network
     datadir: Path  # the node's own folder is inside it, under the network's name
-    workers: int | None = None  # None fits them to the machine, as it does the cache
-    dbcache: int | None = None  # MiB
+    workers: int = 0
+    dbcache: int = MOST_CACHE  # MiB
     log_file: Path | None = None
     mock_time: int = 0
-    max_tip_age: int = 24 * 3600  # with an older tip, the node is in its initial block download
+    rebuild: bool = False  # first make the coins and the index afresh from the stored blocks
+    block_files: tuple[Path, ...] = ()  # imported at the start
+    stop_height: int = 0  # 0 is none
 
-    peers: PeerSettings = field(default_factory=PeerSettings)
+    block_command: str = ""
+    startup_command: str = ""
+    shutdown_commands: tuple[str, ...] = ()
+
+    peers: PeerOptions = field(default_factory=PeerOptions)
     pool: PoolOptions = field(default_factory=PoolOptions)
     mining: MiningOptions = field(default_factory=MiningOptions)
     rpc: RpcOptions = field(default_factory=RpcOptions)

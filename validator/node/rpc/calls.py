@@ -18,6 +18,7 @@ class _Parameter(NamedTuple):
     names: tuple[str, ...]  # the name and its alias
     kind: type  # `object` takes any value, and leaves the check to the handler
     required: bool
+    takes_null: bool  # its default is `...`, so that the handler can tell a null from nothing
 
 
 class Call:
@@ -51,6 +52,7 @@ class Call:
                 (name, self._aliases[name]) if name in self._aliases else (name,),
                 _kind(parameter.annotation),
                 parameter.default is parameter.empty,
+                parameter.default is ...,
             )
             for name, parameter in list(inspect.signature(self.handler).parameters.items())[1:]
         ]
@@ -76,8 +78,8 @@ class Call:
             raise WrongUsage
         arguments, mismatches, numbers = {}, {}, []
         for position, value in enumerate(values):
-            name, names, kind, required = self.parameters[position]
-            if value is None and not required:
+            name, names, kind, required, takes_null = self.parameters[position]
+            if value is None and not required and not takes_null:
                 continue
             arguments[name] = value
             if kind is object:

@@ -8,22 +8,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 COOKIE_FILE = ".cookie"
+COOKIE_USER = "__cookie__"
 
 
-def authorization(folder: Path) -> str:
+def basic(user_and_password: bytes) -> str:
+    """The value of an Authorization header."""
+    return "Basic " + b64encode(user_and_password).decode()
+
+
+def authorization(folder: Path, file: Path | str = COOKIE_FILE) -> str:
     """The value of the Authorization header for the node whose directory this is."""
-    return "Basic " + b64encode((folder / COOKIE_FILE).read_bytes()).decode()
+    return basic((folder / file).read_bytes())
 
 
 @contextmanager
-def fresh_cookie(folder: Path) -> Iterator[str]:
-    """Keeps a new secret in the file for the length of the block, and gives the header that proves it."""
-    draft, path = folder / f"{COOKIE_FILE}.new", folder / COOKIE_FILE
+def fresh_cookie(path: Path, mode: int) -> Iterator[str]:
+    """Keeps a new secret in the file for the length of the block, and gives that secret."""
+    draft, secret = path.with_name(path.name + ".tmp"), secrets.token_hex(32)
     draft.unlink(missing_ok=True)  # or it would keep whatever mode it had
     with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(f"__cookie__:{secrets.token_hex(32)}")
+        file.write(f"{COOKIE_USER}:{secret}")
+        os.fchmod(file.fileno(), mode)
     draft.replace(path)
     try:
-        yield authorization(folder)
+        yield secret
     finally:
         path.unlink(missing_ok=True)

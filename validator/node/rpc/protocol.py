@@ -1,7 +1,7 @@
 """JSON-RPC 1.0 and 2.0 as Core speaks them: a request's bytes in, a status and a reply's bytes out."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from functools import partial
 from http import HTTPStatus
 from time import monotonic
@@ -95,11 +95,16 @@ class _Request:
             raise RpcError(ErrorCode.INTERNAL, f"Internal error: {cause}") from None
 
 
-async def answer(body: bytes | bytearray, context: Context, hung_up: HungUp) -> Reply:
+async def answer(
+    body: bytes | bytearray, context: Context, hung_up: HungUp, allowed: Container[str] | None = None
+) -> Reply:
+    """A request that names any call outside `allowed` is refused as a whole."""
     try:
         request = decode_json(body)
     except RpcError as error:
         return _Request().refuse(error)
+    if allowed is not None and not _is_allowed(request, allowed):
+        return Reply(HTTPStatus.FORBIDDEN)
     if isinstance(request, dict):
         return await _Request().answer(request, context, hung_up)
     if not isinstance(request, list):
@@ -109,6 +114,12 @@ async def answer(body: bytes | bytearray, context: Context, hung_up: HungUp) -> 
             RpcError(ErrorCode.INVALID_REQUEST, f"A batch may hold {MAX_BATCH_CALLS} calls")
         )
     return await _answer_batch(request, context, hung_up)
+
+
+def _is_allowed(request: object, allowed: Container[str]) -> bool:
+    requests = request if isinstance(request, list) else [request]
+    names = (each.get("method") if isinstance(each, dict) else None for each in requests)
+    return all(isinstance(name, str) and name in allowed for name in names)
 
 
 async def _answer_batch(requests: list[object], context: Context, hung_up: HungUp) -> Reply:

@@ -1,9 +1,7 @@
 """The calls that read the header tree and the coins."""
 
 import os
-import time
 from contextlib import suppress
-from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,8 +63,8 @@ def getblockchaininfo(context: Context) -> Facts:
         **describe_difficulty(tip.bits),
         "time": tip.time,
         "mediantime": tip.median_time(),
-        "verificationprogress": real(_progress(chain, context.activity.chain_tx_count)),
-        "initialblockdownload": not context.activity.has_caught_up,
+        "verificationprogress": real(_progress(chain, context.activity.chain_tx_count, int(context.clock()))),
+        "initialblockdownload": context.node.in_initial_download,
         "chainwork": f"{tip.work:064x}",
         "size_on_disk": _folder_size(chain.store.datadir.path / "blocks"),
         "pruned": False,
@@ -74,9 +72,9 @@ def getblockchaininfo(context: Context) -> Facts:
     }
 
 
-def _progress(chain: Chain, tx_count: int) -> float:
+def _progress(chain: Chain, tx_count: int, now: int) -> float:
     """Core's GuessVerificationProgress."""
-    known, now, tip = _GROWTH.get(chain.network.name, _UNKNOWN_GROWTH), int(time.time()), chain.tip
+    known, tip = _GROWTH.get(chain.network.name, _UNKNOWN_GROWTH), chain.tip
     if tx_count <= known.tx_count:
         return min(tx_count / (known.tx_count + (now - known.time) * known.rate), 1.0)
     age = now - tip.time
@@ -186,16 +184,6 @@ async def gettxoutsetinfo(
     }
 
 
-async def waitforblockheight(context: Context, height: int, timeout: int = 0) -> Facts:  # noqa: ASYNC109
-    """The tip, once it is at this height or above, or after `timeout` milliseconds, if that is not 0."""
-    node, height = context.node, integer(height)
-    if integer(timeout) < 0:
-        raise RpcError(ErrorCode.MISC, "Negative timeout")
-    with trio.move_on_after(timeout / 1000 or inf):
-        await node.until(lambda: node.chain.tip.height >= height or node.stop_requested)
-    return {"hash": to_hex(node.chain.tip.hash), "height": node.chain.tip.height}
-
-
 CALLS = [
     Call(getblockchaininfo),
     Call(getblockcount),
@@ -205,5 +193,4 @@ CALLS = [
     Call(getchaintips),
     Call(gettxout),
     Call(gettxoutsetinfo, lasting=True),
-    Call(waitforblockheight, lasting=True),
 ]

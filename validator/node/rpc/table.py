@@ -18,12 +18,14 @@ from validator.node.rpc import (
     signing,
     submission,
     transactions,
+    waiting,
 )
 
 SECTIONS = {
     "Blockchain": [
         *queries.CALLS,
         *blocks.CALLS,
+        *waiting.CALLS,
         *blockstats.CALLS,
         *changes.CALLS,
         *mempool.CALLS,

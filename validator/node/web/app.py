@@ -1,99 +1,96 @@
 """Which request goes where, and who may make it."""
 
-import hmac
-from contextlib import suppress
-from functools import partial
+import logging
+from functools import cached_property
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 
 import trio
-from prometheus_client.exposition import choose_encoder
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, PlainTextResponse, Response
-from starlette.routing import Route, Router
-from starlette.types import Message, Receive, Scope, Send
 
 from p2p.address import Address
 from validator.node.rpc.context import Context
-from validator.node.rpc.protocol import answer
-from validator.node.web.metrics import metrics_registry
-from validator.node.web.page import StatusPage
+from validator.node.rpc.protocol import HungUp, answer
+from validator.node.web.access import Access
+from validator.node.web.framing import MAX_BODY_BYTES
+from validator.node.web.messages import Request, Response
 
-MAX_REQUEST_BYTES = 32 << 20
-LINGER_SECONDS = 5.0
+if TYPE_CHECKING:
+    from validator.node.web.metrics import Metrics
+    from validator.node.web.page import StatusPage
+
+STRANGERS_BODY_BYTES = 1 << 16  # the most that is kept of a request without a password
+WRONG_PASSWORD_SECONDS = 0.25
+
+_UNAUTHORIZED = Response(HTTPStatus.UNAUTHORIZED, headers={"WWW-Authenticate": 'Basic realm="jsonrpc"'})
+_NOT_LOOPBACK = Response(
+    HTTPStatus.FORBIDDEN, b"This is served only on loopback, as localhost or 127.0.0.1\n"
+)
+
+log = logging.getLogger(__name__)
 
 
 class App:
-    def __init__(self, context: Context, authorization: str) -> None:
-        self._context, self._authorization = context, authorization.encode()
-        self._status_page = StatusPage(context.node, context.activity)
-        self._registry = metrics_registry(context.node, context.activity)
-        self._router = Router(
-            [
-                Route("/", self._rpc, methods=["POST"]),
-                Route("/", self._page),
-                Route("/metrics", self._metrics),
-            ],
-            redirect_slashes=False,
-        )
+    """The routes. The page and the metrics load their libraries when they are first asked for."""
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Hanging up on a caller that is still sending would lose it our refusal, so the reply is sent, and
-        then the rest of the request is read and dropped."""
-        unread = scope["type"] == "http"
+    def __init__(self, context: Context, access: Access) -> None:
+        self._context, self._access = context, access
 
-        async def receive_more() -> Message:
-            nonlocal unread
-            message = await receive()
-            unread = message.get("more_body", False)
-            return message
+    def allowance(self, request: Request) -> int:
+        """Notes who the caller is, and returns the size of the largest body that is kept for that caller."""
+        if self._access.admits(request.client):
+            request.user = self._access.user(request.headers.get(b"authorization", b""))
+        return STRANGERS_BODY_BYTES if request.user is None else MAX_BODY_BYTES
 
-        async def send_and_linger(message: Message) -> None:
-            if unread and message["type"] == "http.response.body":
-                await send({**message, "more_body": True})
-                with trio.move_on_after(LINGER_SECONDS):
-                    while unread:
-                        await receive_more()
-                message = {"type": "http.response.body"}
-            await send(message)
+    async def answer(self, request: Request, hung_up: HungUp) -> Response:
+        if request.user is None and not self._access.admits(request.client):
+            return Response(HTTPStatus.FORBIDDEN)
+        try:
+            return await self._route(request, hung_up)
+        except Exception:  # a bug in one route is no reason to stop the node
+            log.exception("the request for %r failed", request.target[:100])
+            return Response(HTTPStatus.INTERNAL_SERVER_ERROR, b"Internal error; see the node's log\n")
 
-        # hypercorn ends a connection without its send lock, so a reply at that moment finds the socket busy.
-        with suppress(ClientDisconnect, trio.BusyResourceError):
-            await self._router(scope, receive_more, send_and_linger)
+    async def _route(self, request: Request, hung_up: HungUp) -> Response:
+        path = request.path
+        if path == "/" and request.method == "POST":
+            return await self._call(request, hung_up)
+        if not request.is_whole:
+            message = b"Without a password, a request may be %d bytes at most\n" % STRANGERS_BODY_BYTES
+            return Response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        if path not in ("/", "/metrics"):
+            return Response(HTTPStatus.NOT_FOUND)
+        if request.method not in ("GET", "HEAD"):
+            return Response(HTTPStatus.METHOD_NOT_ALLOWED, b"JSONRPC server handles only POST requests")
+        over_loopback = _is_loopback(request.client.host)
+        if path == "/":
+            return self._page.render() if over_loopback and _names_loopback(request) else _NOT_LOOPBACK
+        # Metrics are only numbers, so other hosts get them too if they are allowed to connect.
+        if over_loopback and not _names_loopback(request):
+            return _NOT_LOOPBACK
+        return self._metrics.render(request.header("accept"))
 
-    async def _rpc(self, request: Request) -> Response:
-        # The secret has 256 bits, so guesses need no delay.
-        given = request.headers.get("authorization", "").encode("latin-1")
-        if not hmac.compare_digest(given, self._authorization):
-            return Response(None, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": 'Basic realm="jsonrpc"'})
-        if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-            return _too_large()
-        body = bytearray()
-        async for piece in request.stream():
-            body += piece
-            if len(body) > MAX_REQUEST_BYTES:
-                return _too_large()
-        reply = await answer(body, self._context, partial(_hang_up, request))
-        return Response(reply.body, reply.status, media_type="application/json" if reply.body else None)
+    async def _call(self, request: Request, hung_up: HungUp) -> Response:
+        if request.user is None:
+            if request.header("authorization") and self._access.has_chosen_passwords:
+                log.warning("a wrong RPC password came from %s", request.client)
+                await trio.sleep(WRONG_PASSWORD_SECONDS)
+            return _UNAUTHORIZED
+        reply = await answer(request.body, self._context, hung_up, self._access.calls_of(request.user))
+        if reply.status is HTTPStatus.FORBIDDEN:
+            log.warning("the RPC user %r made a call that no -rpcwhitelist allows it", request.user)
+        return Response(reply.status, reply.body, "application/json")
 
-    async def _page(self, request: Request) -> Response:
-        if not _comes_over_loopback(request) or not _names_loopback(request):
-            return _forbidden()
-        page, headers = self._status_page.render()
-        return HTMLResponse(page, headers=headers)
+    @cached_property
+    def _page(self) -> "StatusPage":
+        from validator.node.web.page import StatusPage
 
-    async def _metrics(self, request: Request) -> Response:
-        """They are only numbers, and are also given to other hosts if `--rpcbind` lets those connect."""
-        if _comes_over_loopback(request) and not _names_loopback(request):
-            return _forbidden()
-        encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(self._registry), media_type=content_type)
+        return StatusPage(self._context.node)
 
+    @cached_property
+    def _metrics(self) -> "Metrics":
+        from validator.node.web.metrics import Metrics
 
-async def _hang_up(request: Request) -> None:
-    """Once the body is read, the only message left is that the caller has gone. It comes just once."""
-    if not request.scope.get("hung_up"):
-        await request.receive()
-        request.scope["hung_up"] = True
+        return Metrics(self._context.node)
 
 
 def _is_loopback(host: str) -> bool:
@@ -101,24 +98,9 @@ def _is_loopback(host: str) -> bool:
     return ip.is_loopback if ip else host.lower() == "localhost"
 
 
-def _comes_over_loopback(request: Request) -> bool:
-    return request.client is not None and _is_loopback(request.client.host)
-
-
 def _names_loopback(request: Request) -> bool:
     """A web site can point its own name at 127.0.0.1, but the browser then sends that name as the Host."""
     try:
-        return _is_loopback(Address.parse(request.headers.get("host", ""), 0).host)
+        return _is_loopback(Address.parse(request.header("host"), 0).host)
     except ValueError:
         return False
-
-
-def _forbidden() -> Response:
-    return PlainTextResponse(
-        "This is served only on loopback, as localhost or 127.0.0.1\n", HTTPStatus.FORBIDDEN
-    )
-
-
-def _too_large() -> Response:
-    message = f"A request may be {MAX_REQUEST_BYTES >> 20} MiB at most\n"
-    return PlainTextResponse(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)

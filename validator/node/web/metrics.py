@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from http import HTTPStatus
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from p2p.peer import ConnectionType
 from validator.consensus.rejection import Kind
-from validator.node.activity import Activity
-from validator.node.node import Node
+from validator.node.assembly import FullNode
+from validator.node.web.messages import Response
 
 
 class _NodeCollector(Collector):
-    def __init__(self, node: Node, activity: Activity) -> None:
-        self._node, self._activity = node, activity
+    def __init__(self, node: FullNode) -> None:
+        self._node, self._activity = node, node.activity
 
     def collect(self) -> Iterator[Metric]:
         chain, stats, activity = self._node.chain, self._node.engine.stats, self._activity
@@ -64,8 +66,12 @@ def _by_label(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[s
     return family
 
 
-def metrics_registry(node: Node, activity: Activity) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(_NodeCollector(node, activity))
-    ProcessCollector(registry=registry)
-    return registry
+class Metrics:
+    def __init__(self, node: FullNode) -> None:
+        self._registry = CollectorRegistry()
+        self._registry.register(_NodeCollector(node))
+        ProcessCollector(registry=self._registry)
+
+    def render(self, accept: str) -> Response:
+        encode, content_type = choose_encoder(accept)
+        return Response(HTTPStatus.OK, encode(self._registry), content_type)

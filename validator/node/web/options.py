@@ -23,6 +23,7 @@ class RpcOptions:
     allow: tuple[IPv4Network | IPv6Network, ...] = ()  # besides loopback
     idle_seconds: int = 30
     rest: bool = False
+    deprecated: tuple[str, ...] = ()  # the old fields that calls are still to give
 
     user: str = ""
     password: str = ""

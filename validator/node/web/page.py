@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from http import HTTPStatus
 from itertools import pairwise
 from math import floor, log10
 from typing import Any, NamedTuple
@@ -17,9 +18,10 @@ from script.hashes import to_hex
 from script.transaction import read_transaction
 from storage.errors import Damaged
 from validator.chain.tree import Entry
-from validator.node.activity import Activity, Sample
-from validator.node.node import Node
+from validator.node.activity import Sample
+from validator.node.assembly import FullNode
 from validator.node.report import sync_status
+from validator.node.web.messages import Response
 
 RECENT_BLOCKS = 8
 SHORTEST_TEXT = 4  # shorter runs of printable bytes in a coinbase are chance
@@ -76,8 +78,8 @@ def _moment(timestamp: float) -> str:
 
 
 class StatusPage:
-    def __init__(self, node: Node, activity: Activity) -> None:
-        self._node, self._activity = node, activity
+    def __init__(self, node: FullNode) -> None:
+        self._node, self._activity = node, node.activity
         self._block_facts = lru_cache(maxsize=2 * RECENT_BLOCKS)(self._read_block_facts)
         environment = Environment(
             loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
@@ -85,7 +87,7 @@ class StatusPage:
         environment.filters |= {"duration": duration, "number": _number, "moment": _moment, "hex": to_hex}
         self._template = environment.get_template("page.html")
 
-    def render(self) -> tuple[str, dict[str, str]]:
+    def render(self) -> Response:
         """The page and its headers, which let the browser run only the page's own style and script."""
         self._activity.page_views += 1
         nonce = secrets.token_urlsafe()
@@ -94,7 +96,8 @@ class StatusPage:
             "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
         )
         headers = {"Content-Security-Policy": policy, "Cache-Control": "no-store"}
-        return self._template.render(self._facts(), nonce=nonce), headers
+        page = self._template.render(self._facts(), nonce=nonce)
+        return Response(HTTPStatus.OK, page.encode(), "text/html; charset=utf-8", headers)
 
     def _facts(self) -> dict[str, Any]:
         node, chain, activity = self._node, self._node.chain, self._activity

@@ -1,31 +1,32 @@
-"""Running hypercorn beside the node, on the same trio loop."""
+"""Listening for HTTP beside the node, on the same trio loop, with a cap on connections."""
 
 import logging
+import resource
 import socket
-import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import partial
-from typing import Any, cast
+from contextlib import ExitStack, asynccontextmanager, suppress
 
 import trio
-from hypercorn.config import Config
-from hypercorn.trio import serve
 
 from p2p.address import Address
 from p2p.errors import CannotListen
-from p2p.swarm import listen_tcp
 from validator.node.assembly import FullNode
 from validator.node.rpc.context import Context
 from validator.node.rpc.cookie import fresh_cookie
 from validator.node.rpc.table import SECTIONS
+from validator.node.web.access import Access
 from validator.node.web.app import App
+from validator.node.web.connection import HttpConnection
+from validator.node.web.options import RpcOptions
 
-IDLE_SECONDS = 30  # Core's -rpcservertimeout
+MAX_CONNECTIONS = 1000
+DESCRIPTOR_SHARE = 8  # clients get one descriptor in this many; storage and peers need the rest
+BACKLOG = 1024
+SWEEP_SECONDS = 0.5
 PARTING_SECONDS = 1  # for calls in progress when the node stops
-# After each system call, the loop waits this long for a thread that is busy with a slow call. Python's
-# 5 ms would add some 20 ms to every other call.
-SWITCH_SECONDS = 0.00005
+
+_BUSY = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 25\r\nConnection: close\r\n\r\n"
+_BUSY += b"Work queue depth exceeded"
 
 log = logging.getLogger(__name__)
 
@@ -33,50 +34,119 @@ log = logging.getLogger(__name__)
 @asynccontextmanager
 async def serving(node: FullNode) -> AsyncIterator[Address]:
     """Answers for the length of the block, at the address that it gives. Raises CannotListen."""
-    host, port = (*node.settings.rpc.bind, "127.0.0.1")[0], node.settings.rpc.port
-    listeners, address = await _listen(host, port, node.chain.network.rpc_port)
-    closing = trio.Event()
-    sys.setswitchinterval(SWITCH_SECONDS)
-    with fresh_cookie(node.chain.store.datadir.path) as authorization:
-        app = cast(Any, App(Context(node, SECTIONS), authorization))
-        async with trio.open_nursery() as nursery:
-            await nursery.start(partial(serve, app, _config(listeners), shutdown_trigger=closing.wait))
-            yield _reachable(address)
-            closing.set()
+    options = node.settings.rpc
+    with ExitStack() as stack:
+        listeners = _listen(options, node.chain.network.rpc_port, stack)
+        secret = None
+        if options.cookie_file:
+            cookie_file = node.chain.store.datadir.path / options.cookie_file
+            secret = stack.enter_context(fresh_cookie(cookie_file, options.cookie_mode))
+        server = _Server(App(Context(node, SECTIONS), Access(options, secret)), options.idle_seconds)
+        async with trio.open_nursery() as answering:
+            async with trio.open_nursery() as accepting:
+                accepting.start_soon(server.close_idle)
+                for listener in listeners:
+                    accepting.start_soon(server.accept, listener, answering)
+                yield _reachable(Address(*listeners[0].getsockname()[:2]))
+                accepting.cancel_scope.cancel()
+            server.part()
 
 
-async def _listen(host: str, port: int | None, usual_port: int) -> tuple[list[int], Address]:
+class _Server:
+    def __init__(self, app: App, idle_seconds: float) -> None:
+        self._app, self._idle_seconds = app, idle_seconds
+        self._connections: set[HttpConnection] = set()
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        unlimited = descriptors == resource.RLIM_INFINITY
+        self._cap = MAX_CONNECTIONS if unlimited else min(descriptors // DESCRIPTOR_SHARE, MAX_CONNECTIONS)
+
+    async def accept(self, listener: socket.socket, nursery: trio.Nursery) -> None:
+        while True:
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                link, client = listener.accept()
+            except (BlockingIOError, ConnectionError):
+                continue
+            except OSError as error:
+                log.warning("cannot accept an RPC connection: %s", error)
+                await trio.sleep(SWEEP_SECONDS)
+                continue
+            if len(self._connections) < self._cap or self._make_room():
+                connection = HttpConnection(link, Address(*client[:2]), self._app)
+                self._connections.add(connection)
+                nursery.start_soon(self._serve, connection)
+            else:
+                with link, suppress(OSError):
+                    link.send(_BUSY, socket.MSG_DONTWAIT)
+
+    async def close_idle(self) -> None:
+        while True:
+            await trio.sleep(SWEEP_SECONDS)
+            oldest = trio.current_time() - self._idle_seconds
+            for connection in self._connections:
+                if connection.waiting_since is not None and connection.waiting_since < oldest:
+                    connection.scope.cancel()
+
+    def part(self) -> None:
+        for connection in self._connections:
+            connection.is_last_request = True
+            connection.scope.deadline = trio.current_time() + PARTING_SECONDS * connection.is_answering
+
+    async def _serve(self, connection: HttpConnection) -> None:
+        try:
+            await connection.serve()
+        finally:
+            self._connections.discard(connection)
+
+    def _make_room(self) -> bool:
+        """Closes a connection that never gave a password, or failing that the one that is idle longest."""
+        spare = [each for each in self._connections if not (each.is_known and each.is_answering)]
+        if not spare:
+            return False
+        now = trio.current_time()
+        leaving = min(spare, key=lambda each: (each.is_known, each.waiting_since or now))
+        leaving.scope.cancel()
+        self._connections.remove(leaving)
+        return True
+
+
+def _listen(options: RpcOptions, usual_port: int, stack: ExitStack) -> list[socket.socket]:
+    port = usual_port if options.port is None else options.port
+    wanted = [Address.parse(text, port) for text in options.bind] or [Address("127.0.0.1", port)]
     try:
-        listeners, address = await listen_tcp(Address(host, usual_port if port is None else port))
+        listeners = [stack.enter_context(_bind(wanted[0]))]
     except CannotListen as error:
-        if port is not None:
+        if options.port is not None or not options.port_may_move:
             raise
         # The usual port is Core's too, and Core on the same machine is the commonest peer.
-        listeners, address = await listen_tcp(Address(host, 0))
-        log.warning("%s; RPC is on port %d instead, and --rpcport sets another", error, address.port)
-    for listener in listeners:
-        if hasattr(
-            socket, "TCP_USER_TIMEOUT"
-        ):  # hypercorn would wait for ever on a caller that reads nothing
-            listener.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, IDLE_SECONDS * 1000)
-    return [listener.socket.detach() for listener in listeners], address
+        listeners = [stack.enter_context(_bind(wanted[0]._replace(port=0)))]
+        moved_to = listeners[0].getsockname()[1]
+        log.warning("%s; RPC is on port %d instead, and --rpcport sets another", error, moved_to)
+    first_port = listeners[0].getsockname()[1]
+    for address in wanted[1:]:
+        try:
+            own_port = first_port if address.port == wanted[0].port else address.port
+            listeners.append(stack.enter_context(_bind(address._replace(port=own_port))))
+        except CannotListen as error:
+            log.warning("%s", error)
+    if not options.bind:
+        with suppress(CannotListen):  # the machine may have no IPv6
+            listeners.append(stack.enter_context(_bind(Address("::1", first_port))))
+    return listeners
+
+
+def _bind(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (")[0].lower()
+        raise CannotListen(f"cannot listen on {address}: {reason}") from None
+    listener.setblocking(False)
+    return listener
 
 
 def _reachable(address: Address) -> Address:
     if address.ip and address.ip.is_unspecified:
         return Address("127.0.0.1" if address.ip.version == 4 else "::1", address.port)
     return address
-
-
-def _config(descriptors: list[int]) -> Config:
-    config = Config()
-    config.bind = [f"fd://{descriptor}" for descriptor in descriptors]
-    config.errorlog = logging.getLogger("hypercorn")
-    config.errorlog.setLevel(logging.WARNING)
-    config.include_date_header = config.include_server_header = False
-    config.keep_alive_timeout, config.graceful_timeout = IDLE_SECONDS, PARTING_SECONDS
-    config.keep_alive_max_requests = sys.maxsize
-    # With a full queue, hypercorn never closes a connection whose request was refused. The app takes each
-    # piece as it comes, so the queue stays short.
-    config.max_app_queue_size = sys.maxsize
-    return config
