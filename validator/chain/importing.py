@@ -99,7 +99,7 @@ class Importer:
             barren.setdefault(source, problem)
             # Core may have begun its last file, and been stopped before it had written a whole block there.
             is_begun = file is last_files[source] and all("torn" in fault for fault in faults)
-            (suspects if is_begun else result.faults).append(problem)
+            (result.notes if is_begun else result.faults).append(problem)
         self.emptiness = next((why for source, why in barren.items() if source not in fruitful), None)
         result.blocks_read = len(records)
         return records
