@@ -84,7 +84,8 @@ def test_a_rebuild_that_is_killed_or_stopped_keeps_others_out_and_resumes(lives,
     killed_while_clearing = (
         "import os, pathlib, sys; from validator.chain import rebuilding as r;"
         "from validator.consensus.networks import REGTEST;"
-        "r.numbered_files = lambda *_: os.kill(os.getpid(), 9); r.rebuild(pathlib.Path(sys.argv[1]), REGTEST, 0, 1)"
+        "r.numbered_files = lambda *_: os.kill(os.getpid(), 9);"
+        "r.rebuild(pathlib.Path(sys.argv[1]), REGTEST, 0, 1)"
     )
     done = subprocess.run([sys.executable, "-c", killed_while_clearing, node], cwd=ROOT)
     assert done.returncode == -signal.SIGKILL

@@ -58,7 +58,8 @@ def test_what_a_crash_or_a_full_disk_leaves_is_no_damage(tmp_path):
         shutil.copytree(tmp_path / "a", tmp_path / "b")
         database.write_out_memory_table()  # the manifest now counts the write that failed
     for folder in (tmp_path / "a", tmp_path / "b"):
-        assert (survey := Survey(folder, MARK)).mark == b"first"
+        survey = Survey(folder, MARK)
+        assert survey.mark == b"first"
         with closing(Database(survey)) as database:
             write(database, {}, b"second")
         assert Survey(folder, MARK).mark == b"second"
