@@ -51,17 +51,8 @@ class FullNode(Node):
         nursery.start_soon(self.persistence.load)
         on_close.callback(self.persistence.save_at_exit)
         self.estimator = self._start_estimator() if settings.pool.estimate_fees else None
-        self.estimator = self._start_estimator() if settings.pool.estimate_fees else None
 
         self.miner = Miner(chain.view, self.pool.chunks, settings.mining, self.clock)
-
-    def _start_estimator(self) -> Estimator:
-        estimator = Estimator(self.pool, self.settings.folder, lambda: self.in_initial_download)
-        self.admission.on_unaided.append(estimator.watch)
-        self.follower.on_block.append(estimator.note_block)
-        self.scheduler.every(SAVE_SECONDS, estimator.save)
-        self.on_close.callback(estimator.save_at_exit)
-        return estimator
 
     def _start_estimator(self) -> Estimator:
         estimator = Estimator(self.pool, self.settings.folder, lambda: self.in_initial_download)

@@ -26,8 +26,6 @@ class PoolOptions:
     persist_v1: bool = False
     estimate_fees: bool = True  # off with -blocksonly, where we see no transaction wait
     accept_stale_estimates: bool = False
-    estimate_fees: bool = True  # off with -blocksonly, where we see no transaction wait
-    accept_stale_estimates: bool = False
 
     def __post_init__(self) -> None:
         least = self.cluster_vsize * _BYTES_PER_CLUSTER_VBYTE

@@ -52,6 +52,5 @@ SECTIONS = {
         *addresses.CALLS,
         *descriptors.CALLS,
         *estimates.CALLS,
-        *estimates.CALLS,
     ],
 }
