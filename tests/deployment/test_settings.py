@@ -85,7 +85,7 @@ def test_the_log_file_rotates(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("utx", "utxo-stats"), ("run --rpcp", "--rpcport"), ("sync --network reg", "regtest")],
+    [("utx", "utxo-stats"), ("run --rpcpo", "--rpcport"), ("sync --network reg", "regtest")],
 )
 def test_bash_completes(tmp_path, typed, offered):
     program = tmp_path / "t4node"

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from validator.cli.config.resolve import CHAIN_OF_NETWORK, KNOWN, read_configuration
+from validator.cli.config.resolve import KNOWN, read_configuration
 from validator.cli.config.sources import Sources
 from validator.cli.options import Settings
 
@@ -23,5 +23,5 @@ def configured(settings: Settings, given: Mapping[str, str | tuple[str, ...] | N
     for name, value in {**shared, **given}.items():
         if value is not None:
             sources.command_line[name] += map(str, value) if isinstance(value, tuple) else [str(value)]
-    chain = CHAIN_OF_NETWORK[settings.network.name]
+    chain = settings.network.chain_name
     return sources, read_configuration(sources, chain if "network" in chosen else None, chain)

@@ -19,7 +19,6 @@ from validator.cli.config.resolve import KNOWN, file_option, read_configuration,
 from validator.cli.config.sources import Sources
 from validator.cli.logs import log_to_file, start_daemon_logging
 from validator.cli.output import explain
-from validator.consensus.networks import REGTEST
 from validator.node.settings import NodeSettings
 
 FAILED = 1  # bitcoind has one status for every failure
@@ -64,7 +63,7 @@ def _launch(arguments: list[str]) -> None:
 
     from validator.cli.serving import run_node
 
-    if settings.network.name == REGTEST.name:
+    if settings.network.is_mockable:
         _adopt_activations(settings)
     run_node(settings, _own_files(settings, sources), on_ready)
 

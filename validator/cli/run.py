@@ -61,6 +61,6 @@ def command(settings: Settings, listen: str | None, **given: Any) -> None:
         node,
         peers=replace(node.peers, listen=(*bindings, *node.peers.listen)),
         rpc=replace(node.rpc, port_may_move=True),
-        log_file=settings.log_file,
+        log_file=click.get_current_context().params["log_file"],
     )
     show(run_node(node), settings.as_json)

@@ -102,6 +102,7 @@ POOL = [
     ),
     Option("dustrelayfee", "RATE", "The rate that defines dust (0.00003).", "pool.dust_relay_fee", money),
     Option("bytespersigop", "N", "The size that a sigop counts for (20).", "pool.bytes_per_sigop", number(0)),
+    _switch("acceptstalefeeestimates", "On regtest, read old fee estimates.", "pool.accept_stale_estimates"),
     _switch("datacarrier", "Relay OP_RETURN outputs (on)."),
     Option("datacarriersize", "N", "Their total size (100000).", "pool.max_data_carrier", number(0)),
     _switch("permitbaremultisig", "Relay bare multisig outputs (on).", "pool.permit_bare_multisig"),

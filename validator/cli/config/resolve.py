@@ -19,7 +19,7 @@ from validator.cli.config.kinds import ConfigError
 from validator.cli.config.sources import CONF_FILE, Sources
 from validator.cli.config.unhonoured import HARMLESS, REFUSED, check_none_is_refused, names
 from validator.cli.options import MAX_WORKERS, default_datadir
-from validator.consensus.networks import NETWORKS, REGTEST, Network
+from validator.consensus.networks import NETWORKS, Network
 from validator.mining.options import MiningOptions
 from validator.node.settings import NodeSettings
 from validator.node.web.options import Credential, RpcOptions
@@ -29,8 +29,7 @@ Value = TypeVar("Value")
 Fields = dict[str, Any]
 
 KNOWN = {*HONOURED, *names(HARMLESS), *names(REFUSED), "h", "?", "help-debug"}
-_NETWORK_OF_CHAIN = {"testnet4": "testnet4", "test": "testnet3", "regtest": "regtest"}
-CHAIN_OF_NETWORK = {network: chain for chain, network in _NETWORK_OF_CHAIN.items()}
+_NETWORK_OF_CHAIN = {network.chain_name: network for network in NETWORKS.values()}
 _SECRETS = ("rpcauth", "rpcpassword")
 
 
@@ -63,7 +62,7 @@ def network_of(sources: Sources) -> Network:
             "mainnet, which is the default for bitcoind's options" if sources.chain == "main" else "signet"
         )
         raise ConfigError(f"t4node does not run on {which}. Give -testnet4, -testnet or -regtest")
-    return NETWORKS[_NETWORK_OF_CHAIN[sources.chain]]
+    return _NETWORK_OF_CHAIN[sources.chain]
 
 
 def resolve(sources: Sources, datadir: Path, listen_by_default: bool = True) -> NodeSettings:
@@ -129,8 +128,8 @@ def _field(option: Option, sources: Sources) -> object:
 
 
 def _adjusted(network: Network, sources: Sources) -> Network:
-    for name in ("testactivationheight", "vbparams", "test"):
-        if sources.values(name) and network is not REGTEST:
+    for name in ("testactivationheight", "vbparams", "test", "acceptstalefeeestimates"):
+        if sources.value(name) not in (None, "0") and not network.is_mockable:
             raise ConfigError(f"-{name} can only be used with regtest")
     for text in sources.values("testactivationheight"):
         network = _read("testactivationheight", text, partial(_with_activation, network))
@@ -195,6 +194,7 @@ def _peers(fields: Fields, sources: Sources, network: Network, listen_by_default
 def _pool(fields: Fields, sources: Sources, peers: PeerOptions) -> PoolOptions:
     if not peers.relay_transactions:
         fields.setdefault("max_bytes", BLOCKS_ONLY_MAX_BYTES)
+        fields["estimate_fees"] = False
     if not sources.switch("datacarrier", True):
         fields["max_data_carrier"] = 0
     fields.setdefault(

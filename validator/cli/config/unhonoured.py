@@ -28,7 +28,7 @@ HARMLESS = {
     ),
     "Without them a node is only harder to reach.": "discover natpmp",
     "They only adjust a feature that is absent.": (
-        "acceptstalefeeestimates i2pacceptincoming proxyrandomize torpassword "
+        "i2pacceptincoming proxyrandomize torpassword "
         "zmqpubhashblockhwm zmqpubhashtxhwm zmqpubrawblockhwm zmqpubrawtxhwm zmqpubsequencehwm"
     ),
 }

@@ -4,7 +4,6 @@ from time import monotonic
 
 import trio
 
-from validator.consensus.networks import REGTEST
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
@@ -72,7 +71,7 @@ def mockscheduler(context: Context, delta_time: int) -> None:
 
 
 def _check_is_regtest(context: Context, name: str) -> None:
-    if context.network.name != REGTEST.name:
+    if not context.network.is_mockable:
         raise RpcError(ErrorCode.MISC, f"{name} is for regression testing (-regtest mode) only")
 
 
