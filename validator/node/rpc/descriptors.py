@@ -82,7 +82,9 @@ def _addresses(
             raise RpcError(ErrorCode.NOT_FOUND, "Descriptor does not have a corresponding address")
 
 
-async def scripts_to_find(context: Context, scanobjects: list[Any]) -> dict[bytes, Origin]:
+async def scripts_to_find(
+    context: Context, scanobjects: list[Any], is_aborted: Callable[[], bool] = lambda: False
+) -> dict[bytes, Origin]:
     """Each scan object is a descriptor, or an object with `desc` and perhaps `range`."""
     wanted: list[tuple[str, list[Descriptor], range]] = []
     count, turn_ends = 0, trio.current_time() + _TURN
@@ -101,6 +103,8 @@ async def scripts_to_find(context: Context, scanobjects: list[Any]) -> dict[byte
             with _as_rpc_error(f": '{text}'"):
                 for origin in (Origin(path, index) for index in indexes for path in paths):
                     check()
+                    if is_aborted():
+                        return {}
                     for script in origin.descriptor.scripts(origin.position):
                         origins.setdefault(script, origin)
         return origins

@@ -52,7 +52,7 @@ async def scantxoutset(context: Context, action: str, scanobjects: list[Any] | N
         raise RpcError(ErrorCode.MISC, "scanobjects argument is required for the start action")
     scan.running, scan.progress, scan.aborted = True, 0, False
     try:
-        return await _run(context, scan, await scripts_to_find(context, scanobjects))
+        return await _run(context, scan, await scripts_to_find(context, scanobjects, lambda: scan.aborted))
     finally:
         scan.running = False
 
