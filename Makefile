@@ -54,9 +54,15 @@ testnet4-lanes: $(VENV)/.product
 	$(BIN)/t4node evidence import $(LANES)/artifacts/*.json
 	$(BIN)/t4node evidence report --readme README.md
 
-.PHONY: crash mutate rules soak
+.PHONY: confined crash damage mutate rules soak
 crash: $(VENV)/.dev
 	T4NODE_KILLS=200 $(BIN)/pytest tests/faults/test_kill.py -rP
+
+damage: $(VENV)/.dev
+	$(BIN)/python -m tests.faults.damage
+
+confined: $(VENV)/.dev
+	$(BIN)/python -m tests.faults.confined
 
 mutate: $(VENV)/.dev
 	$(BIN)/python -m tests.mutation.campaign $(ONLY)

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 def command(settings: Settings, paths: tuple[Path, ...], to_height: int | None) -> None:
     """Validate block files or a Core blocks folder.
 
-    Files are in Core's framing, plain or .xz. Goes on past an invalid block, ends on the valid chain with
-    most work, and then exits 1. Opens no socket.
+    Files are in Core's framing, plain or compressed. Goes on past an invalid block, ends on the valid chain
+    with most work, and then exits 1. Opens no socket.
     """
     from validator.chain.importing import import_blocks
     from validator.cli.session import StopRequest, writing
