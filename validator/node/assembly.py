@@ -1,10 +1,11 @@
 """The one place where a full node is put together. A feature is wired in here, with a few lines."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 
 import trio
 
+from p2p.compact.spares import Spares
 from script.transaction import Transaction
 from validator.chain.chain import Chain
 from validator.mempool.admission import Admission
@@ -17,6 +18,7 @@ from validator.mining.templates import Miner
 from validator.node.activity import Activity
 from validator.node.commands import Commands
 from validator.node.node import Node, started
+from validator.node.relay import Relay, next_rebroadcast
 from validator.node.scheduler import Scheduler
 from validator.node.settings import NodeSettings
 
@@ -52,6 +54,12 @@ class FullNode(Node):
         on_close.callback(self.persistence.save_at_exit)
         self.estimator = self._start_estimator() if settings.pool.estimate_fees else None
 
+        spares = Spares()
+        self.relay = Relay(self, self.admission, self.follower, self._prepare_then, spares.add)
+        nursery.start_soon(self.relay.keep_working)
+        self.scheduler.every(next_rebroadcast, self.relay.rebroadcast)
+        on_close.callback(self.relay.subscription.cancel)
+
         self.miner = Miner(chain.view, self.pool.chunks, settings.mining, self.clock)
 
     def _start_estimator(self) -> Estimator:
@@ -66,6 +74,13 @@ class FullNode(Node):
         """Wait until the pool can judge these, which it cannot halfway through a reorganisation."""
         if self.follower.is_reorganising:
             await self.until(lambda: not self.follower.is_reorganising)
+
+    def _prepare_then(self, transactions: Sequence[Transaction], done: Callable[[], None]) -> None:
+        async def prepare() -> None:
+            await self.prepare_for(transactions)
+            done()
+
+        self.nursery.start_soon(prepare)
 
     @property
     def in_initial_download(self) -> bool:

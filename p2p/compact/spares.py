@@ -1,0 +1,18 @@
+"""Transactions that are not in the pool, kept because a miner may have taken them all the same."""
+
+from p2p.compact.encoding import Piece
+
+COUNT, LARGEST = 100, 100_000
+
+
+class Spares:
+    """The latest that the pool refused or replaced."""
+
+    def __init__(self) -> None:
+        self.by_wtxid: dict[bytes, Piece] = {}
+
+    def add(self, txid: bytes, wtxid: bytes, raw: bytes) -> None:
+        if len(raw) < LARGEST:
+            self.by_wtxid[wtxid] = Piece(raw, txid, wtxid)
+            if len(self.by_wtxid) > COUNT:
+                del self.by_wtxid[next(iter(self.by_wtxid))]
