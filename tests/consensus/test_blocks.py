@@ -122,7 +122,7 @@ def test_has_final_transactions(verdict):
     assert verdict(mine(BASE, one_final_input)) == "bad-txns-nonfinal"
 
 
-def test_lock_times_go_by_the_blocks_own_time_until_bip113(late_verdict):
+def test_has_final_transactions_by_its_own_time(late_verdict):
     parent = parent_for(LATE_FORKS["csv"] - 1)
     time = parent.header.time + 600
     assert late_verdict(locked(time, parent)) == "bad-txns-nonfinal"
@@ -185,7 +185,7 @@ def test_a_miner_may_leave_out_a_zero_nonce(verdict):
     assert verdict(committing([commitment([], NONCE)], witness=())) == "bad-witness-merkle-match"
 
 
-def test_commitments_count_from_segwit(late_verdict):
+def test_has_no_witnesses(late_verdict):
     parent, wrong = parent_for(LATE_FORKS["segwit"] - 1), TxOut(0, COMMITMENT + bytes(32))
     assert late_verdict(committing([commitment([], NONCE)], parent=parent)) == "unexpected-witness"
     assert late_verdict(parent := committing([wrong], witness=(), parent=parent)) is None

@@ -233,12 +233,23 @@ def test_a_header_that_was_too_early_is_fine_later():
     assert tree.accept(block.raw, block.header.time - 7200) is tree.best_header
 
 
-def test_has_current_version(late_verdict):
-    for retired, fork in enumerate(("bip34", "dersig", "cltv"), 1):
-        last = mine(parent_for(LATE_FORKS[fork] - 1), version=retired)
-        assert late_verdict(last) is None
-        assert late_verdict(mine(last, version=retired)) == f"bad-version(0x0000000{retired})"
-        assert late_verdict(mine(last, version=retired + 1)) is None
+def retires(late_verdict, retired, fork):
+    last = mine(parent_for(LATE_FORKS[fork] - 1), version=retired)
+    assert late_verdict(last) is None
+    assert late_verdict(mine(last, version=retired)) == f"bad-version(0x0000000{retired})"
+    assert late_verdict(mine(last, version=retired + 1)) is None
+
+
+def test_has_version_2(late_verdict):
+    retires(late_verdict, 1, "bip34")
+
+
+def test_has_version_3(late_verdict):
+    retires(late_verdict, 2, "dersig")
+
+
+def test_has_version_4(late_verdict):
+    retires(late_verdict, 3, "cltv")
 
 
 def test_versions_are_signed(verdict):

@@ -22,6 +22,7 @@ TESTS = {
     "script/multiply.py": ["script/test_batch.py"],
     "script/*": ["script/test_*.py", *RULE_TESTS[:2]],
     "validator/chain/worker.py": [*RULE_TESTS, "chain/test_parallel.py"],
+    "validator/policy/*": ["policy/test_*.py", "mempool/test_*.py"],
     "*": [*RULE_TESTS, "chain/test_fork_choice.py"],
 }
 SLOW = {"test_batch.py", "test_linear.py"}  # tried only where they are named

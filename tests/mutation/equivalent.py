@@ -1,5 +1,7 @@
 """Mutants that no test can kill, each with the reason."""
 
+from tests.mutation.equivalent_policy import POLICY
+
 SHORTCUT = "the slow path gives the same result"
 OUT_OF_RANGE = "libsecp256k1 refuses that value too"
 
@@ -23,7 +25,7 @@ _BY_FUNCTION = {
         "shifted to count >= 252": SHORTCUT,
         "shifted to size >= 252 (2)": SHORTCUT,
     },
-    "validator/consensus/blocks.py has_final_transactions": {"takes tx.locktime as True": SHORTCUT},
+    "script/batch.py MIN_BATCH": {"+ 1": SHORTCUT, "- 1": SHORTCUT},
     "validator/consensus/headers.py Link.__init__": {"ignores parent": "genesis starts a period anyway"},
     "validator/consensus/sigops.py legacy_cost": {"takes any(tx.script_sigs) as True": SHORTCUT},
     "validator/consensus/sigops.py spending_cost": {"ignores len(script) == 23": SHORTCUT},
@@ -42,6 +44,6 @@ _BY_FUNCTION = {
 }
 EQUIVALENT = {
     f"{function}: {change}": reason
-    for function, changes in _BY_FUNCTION.items()
+    for function, changes in (_BY_FUNCTION | POLICY).items()
     for change, reason in changes.items()
 }

@@ -8,13 +8,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 # Conditions and calls are also taken apart here. Elsewhere only refusals and bounds are.
-RULES = ["validator/consensus/*.py", "script/batch.py", "validator/chain/ledger.py"]
+RULES = ["validator/consensus/*.py", "script/batch.py", "script/script_code.py", "validator/chain/ledger.py"]
+RULES += ["validator/policy/*.py"]
 SCRIPTS = ["script/*.py"]
-NO_RULES = {"script/trace.py", "validator/consensus/rejection.py"}
+NO_RULES = {"script/trace.py", "validator/consensus/rejection.py", "validator/policy/refusal.py"}
 
-VERDICTS = {"Rejection", "ScriptError", "DecodeError"}
+# Each error that is a verdict, and which of its arguments is the reason
+VERDICTS = {"Rejection": 0, "ScriptError": 0, "DecodeError": 0, "Refusal": 1}
 SHIFTED = {ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE, ast.GtE: ast.Gt}
-# Each goes up and down by one, as does every constant whose name starts with MAX_.
+# Each goes up and down by one, as does every constant whose name starts with MAX_ or MIN_.
 LIMITS = {"MEDIAN_SPAN", "COINBASE_MATURITY", "SEQUENCE_SECONDS", "WITNESS_SCALE", "BIP30_RESUMES"}
 LIMITS |= {"SIGNATURE_COST", "LOCKTIME_THRESHOLD"}
 # Checks that come to accept everything, as (file, function)
@@ -32,8 +34,12 @@ CREDULOUS = {
 BYPASSED = {
     ("validator/chain/worker.py", "Worker._settle", ".settle", "True"),
     ("validator/chain/worker.py", "Worker._judge", "check_spending", "None"),
-    ("validator/chain/worker.py", "Worker._examine", "check_block_in_context", "None"),
-    ("validator/chain/worker.py", "Worker._examine", "check_block", "[0] * len(block.transactions)"),
+    (
+        "validator/consensus/examination.py",
+        "ExaminedBlock.__init__",
+        "check_block",
+        "[0] * len(block.transactions)",
+    ),
     ("validator/chain/tree.py", "HeaderTree.accept", "check_proof_of_work", "None"),
     ("validator/chain/tree.py", "HeaderTree.accept", "check_header_in_context", "None"),
     ("script/batch.py", "BatchVerifier._sum_is_zero", "urandom", "(1).to_bytes(16) * self.pending"),
@@ -68,27 +74,43 @@ def _definitions(tree):
             yield from ((f"{node.name}.{name}", method) for name, method in _definitions(node))
         elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
             yield node.targets[0].id, node
+        elif isinstance(node, ast.AnnAssign) and node.value:
+            yield node.target.id, node
 
 
 def _in_constant(name, value):
-    if name.startswith("MAX_") or name in LIMITS:
+    if name.startswith(("MAX_", "MIN_")) or name in LIMITS:
         for step in ("+ 1", "- 1"):
             yield step, value, f"({ast.unparse(value)}) {step}"
-    elif name.endswith("_RULES"):
+    elif name.endswith("_RULES") and isinstance(value, ast.Tuple):
         for rule in value.elts:
             yield f"without {rule.id}", rule, "lambda *_: None"
+    elif name.endswith("_RULES"):
+        for row in value.args[0].elts:
+            rule = ast.unparse(row.args[0])
+            yield f"without {rule}", row, f"Row({rule}, since='never')"
+            if row.keywords:
+                yield f"always with {rule}", row, f"Row({rule})"
+    elif name.endswith("_FLAGS"):
+        for flag in ast.walk(value):
+            if isinstance(flag, ast.Attribute):
+                yield f"without {flag.attr}", flag, "0"
 
 
 def _refusals_and_bounds(node):
     text = ast.unparse
     if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call) and text(node.exc.func) in VERDICTS:
-        yield f"never raises {text(node.exc.args[0])}", node, "pass"
+        yield f"never raises {text(node.exc.args[VERDICTS[text(node.exc.func)]])}", node, "pass"
     elif isinstance(node, ast.Compare):
         for place, operator in enumerate(node.ops):
             if type(operator) in SHIFTED:
                 ops = [*node.ops[:place], SHIFTED[type(operator)](), *node.ops[place + 1 :]]
                 shifted = text(ast.Compare(node.left, ops, node.comparators))
                 yield f"shifted to {shifted}", node, f"({shifted})"
+
+
+def _called(call):
+    return ast.unparse(call.func).rpartition(".")[2]
 
 
 def _conditions_and_calls(node, rules):
@@ -101,7 +123,7 @@ def _conditions_and_calls(node, rules):
     ):
         for outcome in (True, False):
             yield f"takes {text(node.test)} as {outcome}", node.test, str(outcome)
-    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and text(node.value.func) in rules:
+    elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and _called(node.value) in rules:
         yield f"skips {text(node.value.func)}", node, "pass"
 
 
@@ -127,7 +149,8 @@ def find_mutants(root=ROOT):
     files = {str(path.relative_to(root)) for pattern in RULES + SCRIPTS for path in root.glob(pattern)}
     files = sorted(files - NO_RULES | {file for file, *_ in BYPASSED})
     trees = {file: ast.parse((root / file).read_bytes()) for file in files}
-    rules = {name for file in files if "consensus" in file for name, _ in _definitions(trees[file])}
+    holders = [file for file in files if file.startswith(("validator/consensus", "validator/policy"))]
+    rules = {name for file in holders for name, _ in _definitions(trees[file])}
     mutants, repeats = [], Counter()
     for file, tree in trees.items():
         for name, node in _definitions(tree):

@@ -24,6 +24,7 @@ def test_every_named_fault_finds_its_place():
 
 def test_every_rule_is_switched_off_in_turn():
     silenced = {mutant.function.split(".")[-1] for mutant in MUTANTS if "never raises" in mutant.change}
+    silenced |= {mutant.change.removeprefix("without ") for mutant in MUTANTS}
     assert {rule.name for rules in rules_by_phase().values() for rule in rules} <= silenced
 
 

@@ -1,12 +1,14 @@
 """The rules for a block's body that need no coins."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Final, NamedTuple
 
 from script.block import Block, merkle_root
 from script.encoding import DecodeError
 from script.hashes import hash256
 from script.program import push_number
 from validator.consensus import sigops
+from validator.consensus.activation import Row, Table
 from validator.consensus.headers import check_proof_of_work
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
@@ -72,12 +74,17 @@ def has_few_legacy_sigops(costs: list[int]) -> None:
 BLOCK_RULES = (matches_merkle_root, has_legal_size, has_one_coinbase, has_sound_transactions)
 
 
-def check_block(block: Block, network: Network, proof_of_work: bool = True) -> list[int]:
+def check_block(
+    block: Block,
+    network: Network,
+    proof_of_work: bool = True,
+    rules: Iterable[Callable[[Block], None]] = BLOCK_RULES,
+) -> list[int]:
     """Core's CheckBlock. Returns each transaction's legacy sigop cost, which connecting needs again."""
     try:
         if proof_of_work:
             check_proof_of_work(block.hash, block.header.bits, network)
-        for rule in BLOCK_RULES:
+        for rule in rules:
             rule(block)
         costs = list(map(sigops.legacy_cost, block.transactions))
         has_few_legacy_sigops(costs)
@@ -88,19 +95,27 @@ def check_block(block: Block, network: Network, proof_of_work: bool = True) -> l
     return costs
 
 
-def has_final_transactions(block: Block, position: Position, network: Network) -> None:
-    """Each lock time has passed or is switched off. From BIP113, time means the parent's median time."""
-    time = position.median_time if position.height >= network.csv else block.header.time
+def has_final_transactions_by_its_own_time(block: Block, position: Position) -> None:
+    """Each lock time has passed by the block's height or time, or is switched off."""
+    _require_final(block, position.height, block.header.time)
+
+
+def has_final_transactions(block: Block, position: Position) -> None:
+    """BIP113: each lock time has passed by the block's height or its parent's median time, or is off."""
+    _require_final(block, position.height, position.median_time)
+
+
+def _require_final(block: Block, height: int, time: int) -> None:
     for index, tx in enumerate(block.transactions):
-        if not is_final(tx, position.height, time):
+        if not is_final(tx, height, time):
             detail = f"locked until after {tx.locktime}"
             raise Rejection("bad-txns-nonfinal", detail, tx_index=index, txid=tx.txid)
 
 
-def states_its_height(block: Block, position: Position, network: Network) -> None:
+def states_its_height(block: Block, position: Position) -> None:
     """BIP34: the coinbase script starts with the block's height."""
     script = block.transactions[0].script_sigs[0]
-    if position.height >= network.bip34 and not script.startswith(push_number(position.height)):
+    if not script.startswith(push_number(position.height)):
         raise Rejection("bad-cb-height", f"the coinbase script starts {script[:5].hex()}")
 
 
@@ -117,12 +132,17 @@ def commit_to_witnesses(wtxids: list[bytes], nonce: bytes) -> bytes:
     return hash256(merkle_root([bytes(32), *wtxids])[0] + nonce)
 
 
-def commits_to_its_witnesses(block: Block, position: Position, network: Network) -> None:
+def has_no_witnesses(block: Block, position: Position) -> None:
+    """No transaction has a witness."""
+    if block.size != block.base_size:
+        raise Rejection("unexpected-witness", "witnesses without a commitment", RejectionKind.BAD_COPY)
+
+
+def commits_to_its_witnesses(block: Block, position: Position) -> None:
     """BIP141: the coinbase commits to all witnesses, or there are none."""
-    commitment = witness_commitment(block) if position.height >= network.segwit else None
+    commitment = witness_commitment(block)
     if commitment is None:
-        if block.size != block.base_size:
-            raise Rejection("unexpected-witness", "witnesses without a commitment", RejectionKind.BAD_COPY)
+        has_no_witnesses(block, position)
         return
     witness = block.transactions[0].witnesses[0]
     if [len(item) for item in witness] != [32]:
@@ -135,22 +155,26 @@ def commits_to_its_witnesses(block: Block, position: Position, network: Network)
         )
 
 
-def has_legal_weight(block: Block, position: Position, network: Network) -> None:
+def has_legal_weight(block: Block, position: Position) -> None:
     """BIP141: the weight is at most 4,000,000."""
     if block.weight > MAX_BLOCK_WEIGHT:
         raise Rejection("bad-blk-weight", f"weight {block.weight}")
 
 
 # Weight comes after the commitment: until that holds, a sender could have padded the witnesses.
-CONTEXTUAL_BLOCK_RULES = (
-    has_final_transactions,
-    states_its_height,
-    commits_to_its_witnesses,
-    has_legal_weight,
+CONTEXTUAL_BLOCK_RULES: Final[Table[Callable[[Block, Position], None]]] = Table(
+    [
+        Row(has_final_transactions_by_its_own_time, until="csv"),
+        Row(has_final_transactions, since="csv"),
+        Row(states_its_height, since="bip34"),
+        Row(has_no_witnesses, until="segwit"),
+        Row(commits_to_its_witnesses, since="segwit"),
+        Row(has_legal_weight),
+    ]
 )
 
 
 def check_block_in_context(block: Block, position: Position, network: Network) -> None:
     """Core's ContextualCheckBlock, for a block that has passed `check_block`."""
-    for rule in CONTEXTUAL_BLOCK_RULES:
-        rule(block, position, network)
+    for rule in CONTEXTUAL_BLOCK_RULES.in_force(network.forks_at(position.height)):
+        rule(block, position)

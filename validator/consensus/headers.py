@@ -1,8 +1,10 @@
 """The rules for a block header."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Final, Self
 
 from script.block import Header
+from validator.consensus.activation import Row, Table
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import bits_from_target, target_from_bits
@@ -82,7 +84,7 @@ def is_after_median_time(header: Header, parent: Link, network: Network, now: fl
 def has_no_timewarp(header: Header, parent: Link, network: Network, now: float) -> None:
     """BIP94: a period's first block is dated at most ten minutes before its parent."""
     starts_period = (parent.height + 1) % network.retarget_interval == 0
-    if network.bip94 and starts_period and header.time < parent.time - MAX_TIMEWARP:
+    if starts_period and header.time < parent.time - MAX_TIMEWARP:
         raise Rejection("time-timewarp-attack", f"dated {parent.time - header.time} s before its parent")
 
 
@@ -92,24 +94,40 @@ def is_not_from_the_future(header: Header, parent: Link, network: Network, now: 
         raise Rejection("time-too-new", f"dated {header.time - int(now)} s ahead", RejectionKind.TOO_EARLY)
 
 
-def has_current_version(header: Header, parent: Link, network: Network, now: float) -> None:
-    """BIP34, BIP66 and BIP65 each retire the block version before theirs."""
-    height = parent.height + 1
-    for version, activation in ((2, network.bip34), (3, network.dersig), (4, network.cltv)):
-        if header.version < version and height >= activation:
-            raise Rejection(f"bad-version(0x{header.version & 0xFFFFFFFF:08x})", f"needs version {version}")
+def has_version_2(header: Header, parent: Link, network: Network, now: float) -> None:
+    """BIP34: the version is at least 2."""
+    _require_version(header, 2)
 
 
-CONTEXTUAL_HEADER_RULES = (
-    has_required_bits,
-    is_after_median_time,
-    has_no_timewarp,
-    is_not_from_the_future,
-    has_current_version,
+def has_version_3(header: Header, parent: Link, network: Network, now: float) -> None:
+    """BIP66: the version is at least 3."""
+    _require_version(header, 3)
+
+
+def has_version_4(header: Header, parent: Link, network: Network, now: float) -> None:
+    """BIP65: the version is at least 4."""
+    _require_version(header, 4)
+
+
+def _require_version(header: Header, version: int) -> None:
+    if header.version < version:
+        raise Rejection(f"bad-version(0x{header.version & 0xFFFFFFFF:08x})", f"needs version {version}")
+
+
+CONTEXTUAL_HEADER_RULES: Final[Table[Callable[[Header, Link, Network, float], None]]] = Table(
+    [
+        Row(has_required_bits),
+        Row(is_after_median_time),
+        Row(has_no_timewarp, since="bip94"),
+        Row(is_not_from_the_future),
+        Row(has_version_2, since="bip34"),
+        Row(has_version_3, since="dersig"),
+        Row(has_version_4, since="cltv"),
+    ]
 )
 
 
 def check_header_in_context(header: Header, parent: Link, network: Network, now: float) -> None:
     """Core's ContextualCheckBlockHeader."""
-    for rule in CONTEXTUAL_HEADER_RULES:
+    for rule in CONTEXTUAL_HEADER_RULES.in_force(network.forks_at(parent.height + 1)):
         rule(header, parent, network, now)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Final, NamedTuple
 
 from script.block import Header, block_hash, serialize_block
 from script.hashes import from_hex
@@ -10,7 +11,10 @@ from script.program import push
 from script.transaction import NULL_OUTPOINT, Transaction, TxIn, TxOut
 from validator.consensus.seeds import TESTNET3_SEEDS, TESTNET4_SEEDS
 
-COIN = 100_000_000
+COIN: Final = 100_000_000
+SOFT_FORKS: Final = ("bip34", "dersig", "cltv", "csv", "segwit")  # those that start at a height
+
+Forks = frozenset[str]  # names from SOFT_FORKS, and "bip94"
 
 
 class Growth(NamedTuple):
@@ -85,6 +89,20 @@ class Network:
     def activations(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in SOFT_FORKS}
 
+    @cached_property
+    def _eras(self) -> list[tuple[int, Forks]]:
+        """Each height at which the rules change, latest first, with the soft forks in force from there."""
+        starts = self.activations | ({"bip94": 0} if self.bip94 else {})
+        heights = sorted({0, *starts.values()}, reverse=True)
+        return [(height, Forks(name for name in starts if starts[name] <= height)) for height in heights]
+
+    def forks_at(self, height: int) -> Forks:
+        """The soft forks that bind a block at this height."""
+        for start, forks in self._eras:
+            if height >= start:
+                return forks
+        raise ValueError(f"{height} is no height")
+
     def with_activations(self, settings: Iterable[str]) -> "Network":
         """This network with soft forks moved, each given as NAME@HEIGHT like Core's -testactivationheight."""
         network = self
@@ -94,9 +112,6 @@ class Network:
                 raise ValueError(f"{setting!r} is not NAME@HEIGHT with NAME one of {', '.join(SOFT_FORKS)}")
             network = replace(network, **{name: int(height)})  # type: ignore[arg-type]
         return network
-
-
-SOFT_FORKS = ("bip34", "dersig", "cltv", "csv", "segwit")
 
 
 def _genesis(headline: str, key: bytes, time: int, bits: int, nonce: int) -> bytes:

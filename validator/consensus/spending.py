@@ -1,7 +1,7 @@
 """The rules that need the coins a block spends: Core's ConnectBlock."""
 
-from collections.abc import Mapping, Sequence
-from typing import cast
+from collections.abc import Container, Mapping, Sequence
+from typing import Final, cast
 
 from script import flags as script_flags
 from script.block import Block
@@ -11,6 +11,7 @@ from script.machine import Machine
 from script.sighash import SignatureHasher
 from script.transaction import Transaction, format_outpoint
 from validator.consensus import sigops
+from validator.consensus.activation import Row, Table
 from validator.consensus.blocks import Position
 from validator.consensus.inputs import (
     check_inputs,
@@ -25,18 +26,23 @@ from validator.consensus.transactions import MAX_MONEY
 BIP30_RESUMES = 1_983_702  # some coinbases from before BIP34 happen to state heights from here on
 
 
+# P2SH, witness and taproot scripts apply from genesis, except in the blocks that a network names.
+_FLAGS_FROM_GENESIS: Final = script_flags.P2SH | script_flags.WITNESS | script_flags.TAPROOT
+SCRIPT_FLAG_RULES: Final = Table(
+    [
+        Row(script_flags.DERSIG, since="dersig"),
+        Row(script_flags.CHECKLOCKTIMEVERIFY, since="cltv"),
+        Row(script_flags.CHECKSEQUENCEVERIFY, since="csv"),
+        Row(script_flags.NULLDUMMY, since="segwit"),
+    ]
+)
+
+
 def script_flags_for(block_hash: bytes, height: int, network: Network) -> int:
     """Core's GetBlockScriptFlags."""
-    from_genesis = script_flags.P2SH | script_flags.WITNESS | script_flags.TAPROOT
-    flags = network.script_flag_exceptions.get(block_hash, from_genesis)
-    if height >= network.dersig:
-        flags |= script_flags.DERSIG
-    if height >= network.cltv:
-        flags |= script_flags.CHECKLOCKTIMEVERIFY
-    if height >= network.csv:
-        flags |= script_flags.CHECKSEQUENCEVERIFY
-    if height >= network.segwit:
-        flags |= script_flags.NULLDUMMY
+    flags = network.script_flag_exceptions.get(block_hash, _FLAGS_FROM_GENESIS)
+    for flag in SCRIPT_FLAG_RULES.in_force(network.forks_at(height)):
+        flags |= flag
     return flags
 
 
@@ -84,14 +90,18 @@ def check_spending(
     network: Network,
     verifier: Verifier,
     share: tuple[int, int] = (0, 1),
+    verified: Container[bytes] = (),
 ) -> None:
     """Everything in Core's ConnectBlock after BIP30, in its order with one script thread.
 
     `coins` has one item for each input after the coinbase. `times_before` maps the height of each coin under
     a BIP68 time lock to the median time of the block before it. With `share` (k, n), only every n-th script
     from the k-th runs here, and the caller must have the others run too.
+
+    `verified` holds the wtxids of transactions whose scripts have passed under this block's flags. A wtxid
+    fixes the outpoints, and an outpoint its output, so running those scripts again could only agree.
     """
-    height = position.height
+    height, forks = position.height, network.forks_at(position.height)
     machine = Machine(script_flags_for(block.hash, height, network), verifier)
     fees, cost, start = 0, legacy_costs[0], 0
     first, step = share
@@ -102,13 +112,14 @@ def check_spending(
             fee, amounts, scripts = check_inputs(tx, spent, height)
             fees += fee
             has_fees_in_range(fees)
-            if height >= network.csv:
+            if "csv" in forks:
                 locks = relative_locks(tx, cast("Sequence[bytes]", spent), times_before.__getitem__)
                 has_passed_its_relative_locks(locks, height, position.median_time)
             cost += legacy_costs[tx_index] + sigops.spending_cost(tx, scripts, machine.flags)
             has_few_sigops(cost)
-            indexes = range((first - start) % step, count, step)
-            has_valid_scripts(machine, SignatureHasher(tx, amounts, scripts), indexes)
+            if tx.wtxid not in verified:
+                indexes = range((first - start) % step, count, step)
+                has_valid_scripts(machine, SignatureHasher(tx, amounts, scripts), indexes)
         except Rejection as rejection:
             rejection.tx_index, rejection.txid = tx_index, tx.txid
             if rejection.input_index is not None and (coin := spent[rejection.input_index]):

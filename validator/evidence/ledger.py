@@ -7,11 +7,10 @@ from pathlib import Path
 from script import flags as script_flags
 from script.curve import Verifier
 from script.hashes import to_hex
-from validator.consensus.blocks import Position, check_block, check_block_in_context, parse_block
-from validator.consensus.effects import block_effects, coins_of_inputs
+from validator.consensus.blocks import Position
+from validator.consensus.examination import examine_block
 from validator.consensus.networks import NETWORKS
 from validator.consensus.rejection import Rejection
-from validator.consensus.spending import check_spending
 from validator.evidence.blockers import SCHEMA
 from validator.evidence.documents import BadDocument, Document, read_bytes, read_document
 from validator.spends.reader import BadLine, parse_line
@@ -86,17 +85,14 @@ def _replay_block(fixture: Document) -> str | None:
     )
     position = Position(int(fixture["height"]), replay["median_time"])
     try:
-        block = parse_block(bytes.fromhex(replay["block"]))
-        costs = check_block(block, network)
-        check_block_in_context(block, position, network)
+        examined = examine_block(bytes.fromhex(replay["block"]), position, network)
         if replay["coins"] is not None:
-            effects, own_coins = block_effects(block, position.height)
+            effects = examined.effects
             if len(replay["coins"]) != len(effects.spends):
                 raise ValueError(f"the block spends {len(effects.spends)} coins of earlier blocks")
             earlier = (bytes.fromhex(coin) if coin else None for coin in replay["coins"])
             times = {int(height): time for height, time in replay["times_before"].items()}
-            coins = coins_of_inputs(own_coins, earlier)
-            check_spending(block, costs, coins, times, position, network, Verifier())
+            examined.check_spending(earlier, times, Verifier())
     except Rejection as rejection:
         return rejection.reason
     return None

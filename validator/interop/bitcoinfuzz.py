@@ -81,7 +81,7 @@ def deserialize_block(data: bytes) -> str | None:
         return None  # as Core's module does
     try:
         check_block(block, REGTEST, proof_of_work=False)
-        commits_to_its_witnesses(block, Position(REGTEST.segwit, 0), REGTEST)
+        commits_to_its_witnesses(block, Position(REGTEST.segwit, 0))
     except Rejection:
         return REJECTED
     return to_hex(block.hash)

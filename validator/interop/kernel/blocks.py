@@ -7,8 +7,6 @@ from enum import IntEnum, IntFlag
 from script import block
 from script.encoding import DecodeError
 from validator.consensus import blocks as rules
-from validator.consensus import sigops
-from validator.consensus.headers import check_proof_of_work
 from validator.consensus.networks import REGTEST, TESTNET3, TESTNET4, Network
 from validator.consensus.rejection import Rejection
 from validator.interop.kernel.transactions import Hash, Transaction
@@ -126,20 +124,10 @@ class Block:
 
     def check(self, consensus_params: Network, flags: int = BlockCheckFlags.ALL) -> BlockValidationState:
         """Core's CheckBlock."""
+        left_out = None if flags & BlockCheckFlags.MERKLE else rules.matches_merkle_root
+        chosen = [rule for rule in rules.BLOCK_RULES if rule is not left_out]
         try:
-            if flags & BlockCheckFlags.MERKLE:
-                rules.check_block(self.parsed, consensus_params, bool(flags & BlockCheckFlags.POW))
-            else:
-                self._check_without_merkle_root(consensus_params, flags)
+            rules.check_block(self.parsed, consensus_params, bool(flags & BlockCheckFlags.POW), chosen)
         except Rejection as rejection:
             return BlockValidationState(rejection)
         return BlockValidationState()
-
-    def _check_without_merkle_root(self, network: Network, flags: int) -> None:
-        """The node has no use for this, so its rules offer no such switch."""
-        if flags & BlockCheckFlags.POW:
-            check_proof_of_work(self.parsed.hash, self.parsed.header.bits, network)
-        for rule in rules.BLOCK_RULES:
-            if rule is not rules.matches_merkle_root:
-                rule(self.parsed)
-        rules.has_few_legacy_sigops(list(map(sigops.legacy_cost, self.parsed.transactions)))

@@ -1,0 +1,3 @@
+"""Mutants of relay policy that no test can kill, by function, each with the reason."""
+
+POLICY = {}
