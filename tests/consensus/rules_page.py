@@ -29,7 +29,7 @@ a test fail.
 ## Consensus
 
 Each section is a function of Bitcoin Core, with our rules in the order that they run. `CheckBlock` runs
-`CheckTransaction` on each transaction, and `ConnectBlock` runs `CheckTxInputs` first on each but the coinbase.
+`CheckTransaction` on each transaction. `ConnectBlock` starts each one but the coinbase with `CheckTxInputs`.
 A rule applies from genesis unless its row names a soft fork, and each network's table says when that starts.
 Each rule's test runs on our chain and, where `bitcoind` is installed and regtest can reach the case, on
 Core's too.
@@ -77,10 +77,10 @@ POLICY_TESTS = definitions("tests/policy/test_*.py", "tests/mempool/test_*.py")
 def reasons_of(node, code=CODE):
     """Those that a function gives itself, or through the private functions that it calls."""
     assigned = {ast.unparse(n.targets[0]): n.value for n in _in_order(node, ast.Assign)}
-    reasons = []
+    reasons, raised = [], [statement.exc for statement in _in_order(node, ast.Raise)]
     for call in _in_order(node, ast.Call):
         name = ast.unparse(call.func)
-        if name in REASON_PLACE:
+        if name in REASON_PLACE and call in raised:
             text = call.args[REASON_PLACE[name]]
             text = assigned.get(ast.unparse(text), text)
             parts = text.values if isinstance(text, ast.JoinedStr) else [text]
