@@ -92,7 +92,7 @@ def reasons_of(node, code=CODE):
 
 def as_rule(name, code=CODE):
     node, file = code[name]
-    if name.startswith("_") or not (reasons := reasons_of(node, code)):
+    if name.startswith(("_", "is_mutated")) or not (reasons := reasons_of(node, code)):
         return None
     return Rule(name, file, (ast.get_docstring(node) or "").partition("\n\n")[0].replace("\n", " "), reasons)
 

@@ -20,7 +20,7 @@ from tests.support.forge import (
 )
 from validator.chain.chain import Chain
 from validator.chain.submit import submit_block
-from validator.consensus.blocks import check_block, parse_block
+from validator.consensus.blocks import check_block, is_mutated, parse_block
 from validator.consensus.networks import REGTEST
 from validator.consensus.rejection import Rejection, RejectionKind
 
@@ -191,6 +191,23 @@ def test_has_no_witnesses(late_verdict):
     assert late_verdict(parent := committing([wrong], witness=(), parent=parent)) is None
     assert late_verdict(committing([wrong], parent=parent)) == "bad-witness-merkle-match"
     assert late_verdict(committing([commitment([], NONCE)], parent=parent)) is None
+
+
+def test_a_mutated_body_is_known_from_its_hashes():
+    def mutated(block, network=REGTEST):
+        parsed = parse_block(block.raw)
+        txids, wtxids = zip(*[(tx.txid, tx.wtxid) for tx in parsed.transactions], strict=True)
+        return is_mutated(parsed.header, parsed.transactions[0], list(txids), list(wtxids), HEIGHT, network)
+
+    transactions = FUNDING, witnessed(b"item")
+    block, late = mine(BASE, *transactions), REGTEST.with_activations([f"segwit@{HEIGHT + 1}"])
+    assert not mutated(block) and not mutated(mine(BASE, FUNDING), late)
+    assert mutated(block, late)
+    assert mutated(block.with_body(block.coinbase, FUNDING))
+    assert mutated(block.with_body(block.coinbase, *transactions, transactions[1]))
+    assert mutated(block.with_body(block.coinbase, FUNDING, witnessed(b"else")))
+    assert mutated(committing(None, *transactions, witness=()))
+    assert mutated(seal(BASE, [FUNDING]))
 
 
 def test_has_legal_weight(verdict):

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
-from script.block import Block, merkle_root
+from script.block import Block, Header, merkle_root
 from script.encoding import DecodeError
 from script.hashes import hash256
 from script.program import push_number
+from script.transaction import Transaction
 from validator.consensus import sigops
 from validator.consensus.activation import Row, Table
 from validator.consensus.headers import check_proof_of_work
@@ -34,8 +35,12 @@ def parse_block(data: bytes) -> Block:
 
 def matches_merkle_root(block: Block) -> None:
     """The header commits to exactly these transactions."""
-    root, mutated = merkle_root([tx.txid for tx in block.transactions])
-    if root != block.header.merkle_root:
+    _require_merkle_root(block.header, [tx.txid for tx in block.transactions])
+
+
+def _require_merkle_root(header: Header, txids: list[bytes]) -> None:
+    root, mutated = merkle_root(txids)
+    if root != header.merkle_root:
         raise Rejection("bad-txnmrklroot", "the transactions are not those of the header")
     if mutated:
         raise Rejection("bad-txns-duplicate", "the merkle tree has equal siblings")
@@ -120,8 +125,12 @@ def states_its_height(block: Block, position: Position) -> None:
 
 
 def witness_commitment(block: Block) -> bytes | None:
+    return _commitment_in(block.transactions[0])
+
+
+def _commitment_in(coinbase: Transaction) -> bytes | None:
     """The commitment in the coinbase's last output that has one."""
-    for script in reversed(block.transactions[0].script_pubkeys):
+    for script in reversed(coinbase.script_pubkeys):
         if len(script) >= 38 and script.startswith(COMMITMENT_PREFIX):
             return script[6:38]
     return None
@@ -134,22 +143,31 @@ def commit_to_witnesses(wtxids: list[bytes], nonce: bytes) -> bytes:
 
 def has_no_witnesses(block: Block, position: Position) -> None:
     """No transaction has a witness."""
-    if block.size != block.base_size:
+    _require_no_witnesses(block.size != block.base_size)
+
+
+def _require_no_witnesses(has_witnesses: bool) -> None:
+    if has_witnesses:
         raise Rejection("unexpected-witness", "witnesses without a commitment", RejectionKind.BAD_COPY)
 
 
 def commits_to_its_witnesses(block: Block, position: Position) -> None:
     """BIP141: the coinbase commits to all witnesses, or there are none."""
-    commitment = witness_commitment(block)
+    wtxids = [tx.wtxid for tx in block.transactions]
+    _require_commitment(block.transactions[0], wtxids, block.size != block.base_size)
+
+
+def _require_commitment(coinbase: Transaction, wtxids: list[bytes], has_witnesses: bool) -> None:
+    commitment = _commitment_in(coinbase)
     if commitment is None:
-        has_no_witnesses(block, position)
+        _require_no_witnesses(has_witnesses)
         return
-    witness = block.transactions[0].witnesses[0]
+    witness = coinbase.witnesses[0]
     if [len(item) for item in witness] != [32]:
         raise Rejection(
             "bad-witness-nonce-size", "the coinbase witness is not 32 bytes", RejectionKind.BAD_COPY
         )
-    if commitment != commit_to_witnesses([tx.wtxid for tx in block.transactions[1:]], witness[0]):
+    if commitment != commit_to_witnesses(wtxids[1:], witness[0]):
         raise Rejection(
             "bad-witness-merkle-match", "the witnesses are not those committed to", RejectionKind.BAD_COPY
         )
@@ -178,3 +196,29 @@ def check_block_in_context(block: Block, position: Position, network: Network) -
     """Core's ContextualCheckBlock, for a block that has passed `check_block`."""
     for rule in CONTEXTUAL_BLOCK_RULES.in_force(network.forks_at(position.height)):
         rule(block, position)
+
+
+def is_mutated(
+    header: Header,
+    coinbase: Transaction,
+    txids: list[bytes],
+    wtxids: list[bytes],
+    height: int,
+    network: Network,
+) -> bool:
+    """Core's IsBlockMutated, from hashes alone: might the header stand for another body than this?
+
+    `coinbase` is the first transaction. If it is no coinbase, Core goes on to look for a transaction of 64
+    bytes, which could be a node of the tree. Hashes do not show sizes, so the answer here is then yes.
+    """
+    if not coinbase.is_coinbase:
+        return True
+    try:
+        _require_merkle_root(header, txids)
+        if "segwit" in network.forks_at(height):
+            _require_commitment(coinbase, wtxids, txids != wtxids)
+        else:
+            _require_no_witnesses(txids != wtxids)
+    except Rejection:
+        return True
+    return False
