@@ -65,10 +65,10 @@ class Contents:
         read_block: Callable[[], bytes],
         read_undo: Callable[[], Sequence[bytes]],
         prepared: Outline | None = None,
+        raw: bytes = b"",
     ) -> None:
         self._height, self._read_block, self._read_undo = height, read_block, read_undo
-        self._outline = prepared
-        self._raw = b""
+        self._outline, self._raw = prepared, raw
 
     @property
     def raw(self) -> bytes:

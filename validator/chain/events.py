@@ -21,6 +21,7 @@ class Connected(NamedTuple):
     size: int
     seconds: float  # of the workers' time
     contents: Contents
+    sender: object
 
 
 class Disconnected(NamedTuple):
@@ -41,7 +42,7 @@ class Rejected(NamedTuple):
 
     entry: Entry
     rejection: Rejection
-    sender: object  # None for a block that was read back from disk
+    sender: object  # as given to `Chain.offer`; None after a restart
     coins: list[bytes | None] | None = None  # what it spent from earlier blocks, if it got that far
     raw: bytes | None = None  # the block, if it was rejected before it could be stored
 

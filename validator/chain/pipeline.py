@@ -2,33 +2,49 @@
 
 Every block, whatever its source, takes this path:
 
-    start -> worker: parse -> parsed() -> the caller finds the coins -> verify -> same worker -> verdicts()
+    fill -> a worker parses it -> receive: the caller finds its coins -> the same worker verifies -> verdicts
 """
 
-import select
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from time import monotonic
 
-from script.coin import read_origin_and_amount
-from validator.chain.jobs import Parse, Parsed, Spending, Summary, Verdict, Verify
+from script.coin import height_of
+from validator.chain.jobs import (
+    BLOCK_OVERHEAD,
+    JOB_BYTES,
+    Finding,
+    Hurry,
+    Parse,
+    Parsed,
+    SomeCoins,
+    Spending,
+    Summary,
+    Verify,
+)
 from validator.chain.tree import Entry, HeaderTree
-from validator.chain.workers import InlineWorker, ProcessWorker
+from validator.chain.workers import Worker
+from validator.consensus.effects import Effects
 from validator.consensus.rejection import Rejection
 
-JOB_BYTES = 128 << 10  # small blocks travel in groups of this size
-BLOCK_OVERHEAD = 1024  # a block counts for this many bytes more than it has
 WORKER_BYTES = 5 << 20  # a worker gets no new job while it holds this much
 SPLIT_INPUTS = 256  # a block with this many inputs is shared with workers that have little to do
+# A coin may be 250 times as large as the input that spends it, so coins have limits of their own.
+COIN_BYTES = 64 << 20  # no further block gets its coins while those in flight, copies included, reach this
+PIECE_BYTES = 4 << 20  # a block's coins travel in pieces if they are larger than this
+PIECE_COINS = 400  # which are at most that large
 
 
 @dataclass(slots=True, eq=False)
 class Body:
+    """A block's bytes, on their way to a worker."""
+
     entry: Entry
     raw: bytes
     sender: object = None  # whom to blame; opaque to the chain
+    is_read_back: bool = False  # from our own disk
 
     @property
     def load(self) -> int:
@@ -43,8 +59,11 @@ class Ticket:
     sender: object
     summary: Summary
     coins: list[bytes | None]
-    seconds: float  # that workers have spent on it
+    receipts: dict[int, bytes] = field(default_factory=dict)
+    raw: bytes = b""  # kept only if somebody needs the block's contents
+    seconds: float = 0.0  # that workers have spent on it
     issued: float = field(default_factory=monotonic)
+    coin_bytes: int = 0  # with each worker's copy
     shares_owed: int = 0
     rejections: list[Rejection] = field(default_factory=list)
 
@@ -58,29 +77,22 @@ class Ticket:
         )
 
 
-@dataclass(slots=True, eq=False)
-class _Seat:
-    worker: ProcessWorker | InlineWorker
-    jobs: dict[int, int] = field(default_factory=dict)  # job: its load
-    load: int = 0
-
-    def assign(self, job: int, load: int) -> None:
-        self.jobs[job] = load
-        self.load += load
-
-
-# Given a parsed block, returns the coins that it spends if it is to be verified now.
-FindCoins = Callable[[Body, Summary | Rejection], list[bytes | None] | None]
+# Given a parsed block, returns its ticket if it is to be verified now.
+Admit = Callable[[Body, Summary | Rejection], Ticket | None]
 
 
 class Pipeline:
-    def __init__(self, tree: HeaderTree, workers: list[ProcessWorker | InlineWorker]) -> None:
-        self._tree = tree
-        self._seats = [_Seat(worker) for worker in workers]
+    """The blocks in flight. It bounds their bytes and their coins' bytes, and decides nothing about them."""
+
+    def __init__(self, tree: HeaderTree, workers: Sequence[Worker]) -> None:
+        self._tree, self._workers = tree, workers
         self._ids = count()
-        self._parsing: dict[int, tuple[_Seat, list[Body]]] = {}  # oldest first
+        self._loads: dict[int, int] = {}  # by job, what it adds to its worker's load
+        self._parsing: dict[int, tuple[Worker, list[Body]]] = {}  # by job, oldest first
         self._parsed: dict[int, Parsed] = {}
         self._owed: dict[int, Ticket] = {}
+        self._coin_bytes = 0  # of the tickets
+        self._has_hurried = False
         self.tickets: deque[Ticket] = deque()
         self.parse_seconds = self.verify_seconds = 0.0
 
@@ -92,20 +104,9 @@ class Pipeline:
     def empty(self) -> bool:
         return not self._parsing and not self.tickets
 
-    def filenos(self) -> list[int]:
-        return [fileno for seat in self._seats for fileno in seat.worker.filenos()]
-
-    def wait(self, timeout: float) -> None:
-        """Block until a worker has something to say."""
-        poller = select.poll()
-        for fileno in (filenos := self.filenos()):
-            poller.register(fileno, select.POLLIN)
-        if filenos:
-            poller.poll(timeout * 1000)
-
     def fill(self, next_body: Callable[[], Body | None], needs: int = 0) -> None:
         """Start on blocks for as long as there are some and a worker has room."""
-        while (seat := min(self._seats, key=lambda seat: seat.load)).load < WORKER_BYTES:
+        while (worker := min(self._workers, key=lambda worker: worker.load)).load < WORKER_BYTES:
             bodies, load = [], 0
             while load < JOB_BYTES and (body := next_body()):
                 bodies.append(body)
@@ -113,80 +114,111 @@ class Pipeline:
             if not bodies:
                 return
             job = next(self._ids)
-            seat.assign(job, load)
-            self._parsing[job] = seat, bodies
-            seat.worker.send(Parse(job, [(body.raw, body.entry.position) for body in bodies], needs))
+            self._charge(worker, job, load)
+            self._parsing[job] = worker, bodies
+            worker.send(Parse(job, [(body.raw, body.entry.position) for body in bodies], needs))
 
-    def receive(self, find_coins: FindCoins) -> None:
-        """Take in what the workers have finished, calling `find_coins` for each parsed block in order."""
-        for seat in self._seats:
-            for reply in seat.worker.replies():
+    def receive(self) -> None:
+        """Take in what the workers have finished."""
+        for worker in self._workers:
+            for reply in worker.replies():
                 if isinstance(reply, Parsed):
                     self._parsed[reply.job] = reply
                     self.parse_seconds += reply.seconds
                 else:
                     if reply.job is not None:
-                        seat.load -= seat.jobs.pop(reply.job)
-                    for verdict in reply.verdicts:
-                        self._note(verdict)
-        while self._parsing and (job := next(iter(self._parsing))) in self._parsed:
-            self._continue(self._parsed.pop(job), *self._parsing.pop(job), find_coins)
-
-    def _continue(self, parsed: Parsed, seat: _Seat, bodies: list[Body], find_coins: FindCoins) -> None:
-        spendings = []
-        for place, (body, result) in enumerate(zip(bodies, parsed.results, strict=True)):
-            if isinstance(result, Rejection):
-                result.height, result.block_hash = body.entry.height, body.entry.hash
-            coins = find_coins(body, result)
-            if coins is not None and isinstance(result, Summary):
-                seconds = parsed.seconds * body.load / seat.jobs[parsed.job]
-                ticket = Ticket(body.entry, body.sender, result, coins, seconds)
-                spendings.append(self._issue(ticket, body, seat)._replace(block=place))
-        seat.worker.send(Verify(parsed.job, spendings))
-
-    def _issue(self, ticket: Ticket, body: Body, owner: _Seat) -> Spending:
-        """Send shares of the block to any helpers, and return the owner's."""
-        helpers = []
-        if ticket.summary.input_count >= SPLIT_INPUTS:
-            helpers = [seat for seat in self._seats if seat is not owner and seat.load <= body.load // 2]
-        number = next(self._ids)
-        ticket.shares_owed = shares = len(helpers) + 1
-        self._owed[number] = ticket
-        self.tickets.append(ticket)
-        spending = Spending(number, 0, ticket.coins, self._times_before(ticket), (0, shares))
-        for share, seat in enumerate(helpers, 1):
-            job = next(self._ids)
-            seat.assign(job, body.load)
-            whole = spending._replace(block=(body.raw, body.entry.position), share=(share, shares))
-            seat.worker.send(Verify(job, [whole]))
-        return spending
-
-    def _times_before(self, ticket: Ticket) -> dict[int, int]:
-        coins = (ticket.coins[index] for index in ticket.summary.effects.time_locked)
-        heights = {read_origin_and_amount(coin)[0] >> 1 for coin in coins if coin}
-        if ticket.summary.effects.transient:
-            heights.add(ticket.entry.height)
-        return {height: self._tree.ancestor(ticket.entry, height - 1).median_time() for height in heights}
-
-    def _note(self, verdict: Verdict) -> None:
-        self.verify_seconds += verdict.seconds
-        if ticket := self._owed.get(verdict.ticket):
-            ticket.seconds += verdict.seconds
-            if rejection := verdict.rejection:
-                rejection.height, rejection.block_hash = ticket.entry.height, ticket.entry.hash
-                ticket.rejections.append(rejection)
-            ticket.shares_owed -= 1
-            if not ticket.shares_owed:
-                del self._owed[verdict.ticket]
+                        worker.load -= self._loads.pop(reply.job)
+                    for finding in reply.findings:
+                        self._note(finding)
 
     def verdicts(self) -> Iterator[Ticket]:
         """Finished tickets, never one before an earlier one."""
         while self.tickets and not self.tickets[0].shares_owed:
+            self._coin_bytes -= self.tickets[0].coin_bytes
             yield self.tickets.popleft()
 
-    def recall(self) -> list[Ticket]:
-        """Give up on every open ticket, and return them, oldest first."""
-        tickets = list(self.tickets)
+    def issue(self, admit: Admit) -> None:
+        """Show `admit` each parsed block in order, and have those that get a ticket verified."""
+        while self._parsing and (job := next(iter(self._parsing))) in self._parsed:
+            if self._coin_bytes >= COIN_BYTES:
+                for worker in () if self._has_hurried else self._workers:
+                    worker.send(Hurry())
+                self._has_hurried = True
+                return
+            self._has_hurried = False
+            self._issue_job(self._parsed.pop(job), *self._parsing.pop(job), admit)
+
+    def recall(self) -> None:
+        """Give up on every open ticket."""
         self.tickets.clear()
         self._owed.clear()
-        return tickets
+        self._coin_bytes = 0
+
+    def _charge(self, worker: Worker, job: int, load: int) -> None:
+        self._loads[job] = self._loads.get(job, 0) + load
+        worker.load += load
+
+    def _issue_job(self, parsed: Parsed, worker: Worker, bodies: list[Body], admit: Admit) -> None:
+        spendings, seconds_a_byte = [], parsed.seconds / self._loads[parsed.job]
+        for place, (body, result) in enumerate(zip(bodies, parsed.results, strict=True)):
+            if isinstance(result, Rejection):
+                result.height, result.block_hash = body.entry.height, body.entry.hash
+            if ticket := admit(body, result):
+                ticket.seconds = seconds_a_byte * body.load
+                spendings.append(self._share_out(ticket, body, worker, parsed.job)._replace(block=place))
+        worker.send(Verify(parsed.job, spendings))
+
+    def _share_out(self, ticket: Ticket, body: Body, owner: Worker, job: int) -> Spending:
+        """Send shares of the block to any helpers, and return the owner's."""
+        summary, size = ticket.summary, sum(map(len, filter(None, ticket.coins)))
+        helpers = []
+        if summary.input_count * (1 - len(ticket.receipts) / summary.tx_count) >= SPLIT_INPUTS:
+            helpers = [worker for worker in self._workers if worker is not owner and worker.load <= body.load // 2]
+            del helpers[COIN_BYTES // 2 // (size + 1) :]  # each needs all the coins
+        number = next(self._ids)
+        ticket.shares_owed = shares = len(helpers) + 1
+        ticket.coin_bytes = shares * size
+        self._coin_bytes += ticket.coin_bytes
+        self._owed[number] = ticket
+        self.tickets.append(ticket)
+
+        coins, entry = ticket.coins, ticket.entry
+        if size > PIECE_BYTES:
+            for worker in (owner, *helpers):
+                worker.stream(_in_pieces(number, coins))
+            coins = []
+        times = times_before(summary.effects, ticket.coins, entry.height, lambda h: self._tree.ancestor(entry, h))
+        spending = Spending(number, 0, coins, times, ticket.receipts, (0, shares))
+        self._charge(owner, job, size)
+        for share, helper in enumerate(helpers, 1):
+            job = next(self._ids)
+            self._charge(helper, job, body.load + size)
+            whole = spending._replace(block=(body.raw, entry.position), share=(share, shares))
+            helper.send(Verify(job, [whole]))
+        return spending
+
+    def _note(self, finding: Finding) -> None:
+        self.verify_seconds += finding.seconds
+        if ticket := self._owed.get(finding.ticket):
+            ticket.seconds += finding.seconds
+            if rejection := finding.rejection:
+                rejection.height, rejection.block_hash = ticket.entry.height, ticket.entry.hash
+                ticket.rejections.append(rejection)
+            ticket.shares_owed -= 1
+            if not ticket.shares_owed:
+                del self._owed[finding.ticket]
+
+
+def times_before(
+    effects: Effects, coins: Sequence[bytes | None], height: int, block_at: Callable[[int], Entry]
+) -> dict[int, int]:
+    """For the height of each coin that may be under a lock in seconds, the median time of the block before."""
+    heights = {height_of(coin) for index in effects.time_locked if (coin := coins[index])}
+    if effects.transient:
+        heights.add(height)
+    return {height: block_at(height - 1).median_time() for height in heights}
+
+
+def _in_pieces(ticket: int, coins: list[bytes | None]) -> Iterable[SomeCoins]:
+    for start in range(0, len(coins), PIECE_COINS):
+        yield SomeCoins(ticket, coins[start : start + PIECE_COINS])

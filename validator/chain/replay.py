@@ -3,15 +3,16 @@
 What each input spent comes from undo data, so a replay cannot show that the coin existed, nor check BIP30.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from script.block import Header
+from script.block import Header, header_of
 from storage.errors import Damaged
 from validator.chain.chain import Chain
 from validator.chain.jobs import Summary
-from validator.chain.pipeline import Body, Pipeline
+from validator.chain.pipeline import Body, Pipeline, Ticket
 from validator.chain.tree import Entry
+from validator.chain.workers import wait_for_any
 from validator.consensus.headers import check_header_in_context
 from validator.consensus.rejection import Rejection
 
@@ -26,7 +27,7 @@ class ReplayResult:
 
 
 class _Replay:
-    def __init__(self, chain: Chain, entries: list[Entry]) -> None:
+    def __init__(self, chain: Chain, entries: Sequence[Entry]) -> None:
         self._chain = chain
         self._entries = iter(entries)
         self.result = ReplayResult()
@@ -44,7 +45,7 @@ class _Replay:
             return None
         try:
             raw = self._chain.store.read_block(entry)
-            if raw[:80] != entry.header:
+            if header_of(raw) != entry.header:
                 raise Damaged(f"{entry} is damaged: another block is stored in its place")
             assert entry.parent
             check_header_in_context(Header.parse(raw), entry.parent, self._chain.network, self._chain.clock())
@@ -53,7 +54,7 @@ class _Replay:
             return None
         return Body(entry, raw)
 
-    def find_coins(self, body: Body, result: Summary | Rejection) -> list[bytes | None] | None:
+    def admit(self, body: Body, result: Summary | Rejection) -> Ticket | None:
         try:
             if isinstance(result, Rejection):
                 raise result
@@ -63,7 +64,7 @@ class _Replay:
         except (Damaged, Rejection) as failure:
             self.fail(body.entry, failure)
             return None
-        return coins
+        return Ticket(body.entry, None, result, coins)
 
 
 def replay(
@@ -75,8 +76,8 @@ def replay(
     stopped = False
     pipeline.fill(run.next_body)
     while not pipeline.empty:  # even when stopped, so that the workers are left with nothing owed
-        pipeline.wait(1.0)
-        pipeline.receive(run.find_coins)
+        wait_for_any(chain.workers, 1.0)
+        pipeline.receive()
         for ticket in pipeline.verdicts():
             if rejection := ticket.rejection:
                 run.fail(ticket.entry, rejection)
@@ -85,6 +86,7 @@ def replay(
                 result.transactions += ticket.summary.tx_count
                 result.inputs += ticket.summary.input_count
                 stopped = not passed(ticket.entry) or stopped
+        pipeline.issue(run.admit)
         if not stopped:
             pipeline.fill(run.next_body)
     return result

@@ -1,68 +1,93 @@
 """One block at a time with Core's answer, as its `submitblock` call gives it."""
 
-from script.block import Block
+from typing import NamedTuple
+
+from script.block import Block, block_hash, parent_hash_of
 from validator.chain.chain import Chain
 from validator.chain.events import Connected, Event, Rejected
+from validator.chain.jobs import without_frames
+from validator.chain.tasks import Task
+from validator.chain.tree import Entry
 from validator.consensus.blocks import check_block, witness_commitment
+from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection
 
 
-class Submission:
-    """Offers a block to the chain. Once the chain is idle, `finish` gives the answer.
+class _Screened(NamedTuple):
+    completed: bytes | None = None  # the block, if something had to be added to it
+    rejection: Rejection | None = None
 
-    Raises DecodeError if the bytes are no block.
+
+class Submission:
+    """Offers a block to the chain. Once `offered` is done and the chain is idle, `finish` gives the answer.
+
+    The result of `offered` is the block's entry, if it got that far. It raises DecodeError if the bytes are no
+    block. A worker first runs the rules that need no context, unless the block is `our_own`.
     """
 
-    def __init__(self, chain: Chain, raw: bytes) -> None:
-        block = Block.parse(raw)
-        self._chain, self._hash = chain, block.hash
+    def __init__(self, chain: Chain, raw: bytes, our_own: bool = False) -> None:
+        self._chain, self._raw, self._hash = chain, raw, block_hash(raw)
         self._answer: str | None = "inconclusive"  # stored, but not judged in full
         self.rejection: Rejection | None = None
-        if _lacks_witness_nonce(chain, block):
-            block.transactions[0].witnesses[0] = [bytes(32)]
-            raw = block.serialize()
+        self._subscription = chain.subscribe(self._hear)
+        if our_own:
+            screened = Task.of(_Screened())
+        else:
+            parent = chain.tree.get(parent_hash_of(raw))
+            has_segwit = parent is not None and parent.height + 1 >= chain.network.segwit
+            screened = chain.delegate(_screen, raw, has_segwit, chain.network)
+        self.offered: Task[Entry | None] = screened.then(self._offer)
+
+    def _offer(self, screened: _Screened) -> Entry | None:
+        chain, raw = self._chain, screened.completed or self._raw
         try:
-            # Before the header is looked at, so a block that fails here leaves no trace.
-            check_block(block, chain.network)
+            if screened.rejection:  # before the header is looked at, so such a block leaves no trace
+                raise screened.rejection
             entry = chain.accept_header(raw)
         except Rejection as rejection:
-            rejection.block_hash = block.hash
+            rejection.block_hash = self._hash
             self._answer, self.rejection = rejection.reason, rejection
-            return
+            self._subscription.cancel()
+            return None
         if entry.stored and entry not in chain.damaged:
             self._answer = "duplicate"
-            return
-        chain.listeners.append(self._hear)
-        chain.offer(entry, raw)
-        chain.stop_waiting()
+            self._subscription.cancel()
+        else:
+            chain.offer(entry, raw)
+            chain.stop_waiting()
+        return entry
 
     def _hear(self, event: Event) -> None:
         if event.entry.hash == self._hash:
             if isinstance(event, Connected):
-                self._answer = None
+                self._answer, self.rejection = None, None
             elif isinstance(event, Rejected):
                 self._answer, self.rejection = event.rejection.reason, event.rejection
 
     def finish(self) -> str | None:
         """None if the block was connected, or else why not."""
-        if self._hear in self._chain.listeners:
-            self._chain.listeners.remove(self._hear)
+        self._subscription.cancel()
         return self._answer
 
 
 def submit_block(chain: Chain, raw: bytes) -> str | None:
     submission = Submission(chain, raw)
-    chain.settle()
-    return submission.finish()
+    try:
+        chain.wait_for(submission.offered)
+        chain.settle()
+    finally:
+        answer = submission.finish()
+    return answer
 
 
-def _lacks_witness_nonce(chain: Chain, block: Block) -> bool:
-    """Core lets a miner leave out the coinbase's witness, and takes it to be 32 zero bytes."""
-    parent = chain.tree.get(block.header.parent_hash)
-    return (
-        parent is not None
-        and parent.height + 1 >= chain.network.segwit
-        and bool(block.transactions and block.transactions[0].outpoints)
-        and witness_commitment(block) is not None
-        and not block.transactions[0].has_witness
-    )
+def _screen(raw: bytes, has_segwit: bool, network: Network) -> _Screened:
+    block = Block.parse(raw)
+    try:
+        check_block(block, network)
+    except Rejection as rejection:
+        return _Screened(rejection=without_frames(rejection))
+    # Core lets a miner leave out the coinbase's witness, and takes it to be 32 zero bytes.
+    if has_segwit and witness_commitment(block) is not None and not block.transactions[0].has_witness:
+        block.transactions[0].witnesses[0] = [bytes(32)]
+        return _Screened(block.serialize())
+    return _Screened()

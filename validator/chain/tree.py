@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 
-from script.block import Header, block_hash
+from script.block import Header, block_hash, header_of, parent_hash_of
 from script.hashes import to_hex
 from storage.errors import StorageError
 from storage.index import NOWHERE, Record
 from validator.consensus.blocks import Position
 from validator.consensus.headers import Link, check_header_in_context, check_proof_of_work
 from validator.consensus.networks import Network
-from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import work_from_bits
 
 _read_time_and_bits = struct.Struct("<68xII").unpack_from
@@ -29,6 +29,7 @@ class Entry(Link):
         "has_oversize_output",
         "hash",
         "header",
+        "jump",
         "linked",
         "seen",
         "sibling",
@@ -53,8 +54,12 @@ class Entry(Link):
         # Children form a linked list, which is far lighter than a list for each entry.
         self.child: Entry | None = None
         self.sibling: Entry | None = None
+        # An earlier block, at distances that make any ancestor reachable in logarithmically many steps
+        self.jump: Entry = self
         if parent:
             self.sibling, parent.child = parent.child, self
+            far = parent.jump
+            self.jump = far.jump if parent.height + far.jump.height == 2 * far.height else parent
 
     def __repr__(self) -> str:
         return f"block {to_hex(self.hash)} at height {self.height}"
@@ -88,35 +93,53 @@ class Entry(Link):
 class _Contest:
     """Finds the entry with most work that has not failed; the earliest wins a tie.
 
-    It needs only the ends of branches, since a failed entry's place goes to its parent.
+    It needs only the ends of branches, since a failed entry's place goes to its parent. Children leave before
+    their parent and no entry stands twice, so condemning any number of blocks takes one step for each.
     """
 
     def __init__(self, arrival: Callable[[Entry], int]) -> None:
         self._arrival = arrival
         self._heap: list[tuple[int, int, int, Entry]] = []
+        self._standing: dict[Entry, int] = {}  # the arrival with which each is in the heap; others are stale
 
     def enter(self, entry: Entry) -> None:
-        rank = (-entry.work, self._arrival(entry), id(entry), entry)
-        extends_winner = self._heap and self._heap[0][-1] is entry.parent
-        (heapq.heapreplace if extends_winner else heapq.heappush)(self._heap, rank)
+        arrival, heap = self._arrival(entry), self._heap
+        if self._standing.get(entry) != arrival:
+            if heap and heap[0][-1] is entry.parent:
+                self._drop_first()
+            self._standing[entry] = arrival
+            heapq.heappush(heap, (-entry.work, arrival, id(entry), entry))
 
     def winner(self) -> Entry:
-        while (entry := self._heap[0][-1]).failed:
-            heapq.heappop(self._heap)
-            assert entry.parent  # genesis never fails
-            self.enter(entry.parent)
-        return entry
+        while True:
+            _, arrival, _, entry = self._heap[0]
+            if not entry.failed and self._standing.get(entry) == arrival:
+                return entry
+            self._drop_first()
+            if entry.failed:
+                assert entry.parent  # genesis never fails
+                self.enter(entry.parent)
+
+    def _drop_first(self) -> None:
+        _, arrival, _, entry = heapq.heappop(self._heap)
+        if self._standing.get(entry) == arrival:
+            del self._standing[entry]
 
 
 class HeaderTree:
+    """Every header that has passed its rules. Two contests run over it: among headers, and among chains
+    whose bodies are all stored. The first says what to download, and the second where the tip belongs.
+    """
+
     def __init__(self, network: Network, records: Iterable[Record] = (), tip_hash: bytes = b"") -> None:
         self.network = network
-        self.genesis = Entry(None, network.genesis[:80], network.genesis_hash, network)
+        self.genesis = Entry(None, header_of(network.genesis), network.genesis_hash, network)
         self.genesis.linked = 1
         self.entries = {self.genesis.hash: self.genesis}
         self.dirty: set[Entry] = set()  # changed since the index was last written
         self.best_chain = [self.genesis]  # by height, up to the best header
         self._clock = count(3)
+        self._precious = (0, 0)  # the tip's work at the last call of `prefer`, and the order that it gave
         self._headers = _Contest(lambda entry: entry.seen)
         self._bodies = _Contest(lambda entry: entry.linked)
         self._load(records, tip_hash)
@@ -125,7 +148,7 @@ class HeaderTree:
         entries, network = self.entries, self.network
         for height, entry_hash, header, failed, stored, oversize, tx_count, body, undo in records:
             if height:
-                parent = entries.get(header[4:36])
+                parent = entries.get(parent_hash_of(header))
                 if parent is None:
                     raise StorageError(f"the block index has lost the parent of {to_hex(entry_hash)}")
                 entry = entries[entry_hash] = Entry(parent, header, entry_hash, network)
@@ -139,12 +162,14 @@ class HeaderTree:
                 entry.undo = None if undo == NOWHERE else undo
 
         # Arrival order is not stored. Among branches, the order of the bodies on disk stands in for it, and
-        # the tip keeps any tie that it had won.
+        # as in Core, each block of the active chain wins any tie.
         ends = [e for e in entries.values() if not e.child or e.child.sibling or e.linked != e.child.linked]
-        if tip := entries.get(tip_hash):  # it need not be an end: an invalid block may follow it
-            tip.seen, tip.linked = 0, 1
+        active = entries.get(tip_hash)  # it need not be an end: an invalid block may follow it
+        while active:
+            active.seen, active.linked = 0, 1
+            active = active.parent
         for entry in sorted(ends, key=lambda entry: entry.body or b""):
-            if entry.linked and entry is not tip:
+            if entry.linked > 1:
                 entry.linked = next(self._clock)
             self._enter(entry)
         self._follow_best_header()
@@ -180,14 +205,14 @@ class HeaderTree:
                 return known
             check_proof_of_work(header_hash, header.bits, self.network)
             if parent is None:
-                raise Rejection("prev-blk-not-found", f"needs {to_hex(header.parent_hash)}", Kind.TOO_EARLY)
+                raise Rejection("prev-blk-not-found", f"needs {to_hex(header.parent_hash)}", RejectionKind.TOO_EARLY)
             if parent.failed:
                 raise Rejection("bad-prevblk", "it builds on an invalid block")
             check_header_in_context(header, parent, self.network, now)
         except Rejection as rejection:
             rejection.block_hash, rejection.height = header_hash, parent.height + 1 if parent else None
             raise
-        entry = self.entries[header_hash] = Entry(parent, data[:80], header_hash, self.network)
+        entry = self.entries[header_hash] = Entry(parent, header_of(data), header_hash, self.network)
         entry.seen = next(self._clock)
         self.dirty.add(entry)
         self._headers.enter(entry)
@@ -208,7 +233,7 @@ class HeaderTree:
             ready += sorted((child for child in entry.children() if child.body), key=lambda c: c.body or b"")
 
     def mark_invalid(self, entry: Entry) -> None:
-        for tainted in entry.with_descendants():
+        for tainted in () if entry.failed else entry.with_descendants():
             tainted.failed = True
             self.dirty.add(tainted)
         self._follow_best_header()
@@ -224,6 +249,16 @@ class HeaderTree:
             self.dirty.add(relative)
             self._enter(relative)
         self._follow_best_header()
+
+    def prefer(self, entry: Entry, tip: Entry) -> None:
+        """Core's PreciousBlock: until a restart, the block counts as having come before all others."""
+        if entry.work >= tip.work:
+            work, order = self._precious
+            order = -1 if tip.work > work else order - 1
+            self._precious = tip.work, order
+            if entry.linked:  # a block that is completed later gets its order then
+                entry.linked = order
+                self._bodies.enter(entry)
 
     def _follow_best_header(self) -> None:
         entry, branch = self._headers.winner(), []
@@ -241,7 +276,7 @@ class HeaderTree:
         while entry.height > height and entry.parent:
             if self.on_best_chain(entry):
                 return self.best_chain[height]
-            entry = entry.parent
+            entry = entry.jump if entry.jump.height >= height else entry.parent
         return entry
 
     def fork(self, a: Entry, b: Entry) -> Entry:
@@ -249,7 +284,7 @@ class HeaderTree:
         height = min(a.height, b.height)
         a, b = self.ancestor(a, height), self.ancestor(b, height)
         while a is not b and a.parent and b.parent:
-            a, b = a.parent, b.parent
+            a, b = (a.parent, b.parent) if a.jump is b.jump else (a.jump, b.jump)
         return a
 
     def path(self, start: Entry, end: Entry) -> list[Entry]:

@@ -95,10 +95,11 @@ class Utxos:
         self.apply_seconds += perf_counter() - taken
         return coins
 
-    def confirm(self) -> None:
+    def confirm(self, entry: Entry) -> None:
         """The block after the tip is valid. As in Core, any coin that it overwrote is gone for good."""
         applied = self._ahead.popleft()
-        self.active.append(applied.entry)
+        assert applied.entry is entry
+        self.active.append(entry)
         self.count += len(applied.effects.created) - len(applied.coins) - len(applied.overwritten)
         if self._indexed:
             self._indexed -= 1

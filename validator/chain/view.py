@@ -21,7 +21,7 @@ class AwaitedBlock(NamedTuple):
     seconds: float  # since it got its coins
 
 
-class Progress(NamedTuple):
+class ChainProgress(NamedTuple):
     """How the work stands, for telemetry and pages. No decision about a block may rest on it."""
 
     in_flight: bool  # workers hold blocks
@@ -38,7 +38,7 @@ class TipView:
     An entry's `median_time()` is its median time past, and `position` what the rules know of its place.
     """
 
-    def __init__(self, store: Store, utxos: Utxos, events: Events, progress: Callable[[], Progress]) -> None:
+    def __init__(self, store: Store, utxos: Utxos, events: Events, progress: Callable[[], ChainProgress]) -> None:
         self._store, self._tree, self._utxos, self._events = store, store.tree, utxos, events
         self.network = store.network
         self.active: Sequence[Entry] = utxos.active  # the validated chain, by height
@@ -79,13 +79,19 @@ class TipView:
 
     def read_block(self, entry: Entry) -> bytes:
         """Raises LookupError if it is not stored. If it is `Damaged`, it is also wanted again."""
+        if entry in self.damaged:
+            raise Damaged(f"the stored copy of {entry} is damaged")
         try:
             return self._store.read_block(entry)
         except Damaged as error:
-            if entry not in self.damaged:
-                self.damaged.add(entry)
-                self._events.tell(FoundDamaged(entry, str(error)))
+            self.note_damage(entry, str(error))
             raise
+
+    def note_damage(self, entry: Entry, message: str) -> None:
+        """The stored copy is not to be used again."""
+        if entry not in self.damaged:
+            self.damaged.add(entry)
+            self._events.tell(FoundDamaged(entry, message))
 
     def read_undo(self, entry: Entry) -> list[bytes]:
         """The coins that a block took from earlier blocks, in input order. It must have been connected."""

@@ -1,22 +1,23 @@
 """The main process's handles on its workers."""
 
 import os
+import select
 import socket
 import subprocess
 import sys
 import threading
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from validator.chain.jobs import Parse, Parsed, Verified, Verify, encode
+from validator.chain.jobs import Order, Reply, Returned, Run, encode
 from validator.consensus.networks import Network
 
 # The child finds our packages exactly where we did, and never in the current directory unless we did.
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[2:]; import validator.chain.worker as w; w.serve(int(sys.argv[1]))"
+    "import sys; sys.path[:] = sys.argv[2:]; import validator.chain.service as s; s.serve(int(sys.argv[1]))"
 )
 
 
@@ -24,10 +25,36 @@ class WorkerDied(Exception):
     """Our failure, never a verdict on the blocks that the worker held."""
 
 
-class ProcessWorker:
+class Worker(ABC):
+    """Takes orders without blocking, and has replies later."""
+
+    def __init__(self) -> None:
+        self.load = 0  # bytes of the blocks and coins that it holds
+        self.returned: deque[Returned] = deque()  # the answers to `Run` orders, which `replies` sets aside
+
+    @abstractmethod
+    def filenos(self) -> list[int]:
+        """What becomes readable when there is a reply."""
+
+    @abstractmethod
+    def send(self, order: Order) -> None: ...
+
+    @abstractmethod
+    def stream(self, orders: Iterable[Order]) -> None:
+        """Send these in turn, without ever holding a copy of them all."""
+
+    @abstractmethod
+    def replies(self) -> Iterator[Reply]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class ProcessWorker(Worker):
     """A fresh interpreter, not a fork, so that it shares no lock, database or thread with us."""
 
     def __init__(self, network: Network) -> None:
+        super().__init__()
         ours, theirs = socket.socketpair()
         with theirs:
             for end in (ours, theirs):
@@ -40,28 +67,45 @@ class ProcessWorker:
                 process_group=0,  # Ctrl-C is for the main process to act on
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
             )
-        self._connection: Connection[object, Parsed | Verified] = Connection(ours.detach())
+        self._connection: Connection[object, Reply | Returned] = Connection(ours.detach())
+        self._poller = _poller_of([self])
         # A thread does the sending, so that we never block on a busy worker that is blocked on us.
-        self._outbox: SimpleQueue[bytes] = SimpleQueue()
+        self._outbox: SimpleQueue[Iterable[bytes] | None] = SimpleQueue()
         self._sender = threading.Thread(target=self._send_all, daemon=True)
         self._sender.start()
-        self._outbox.put(encode(network))
+        self._outbox.put([encode(network)])
 
     def _send_all(self) -> None:
-        with suppress(OSError):  # the reading side reports a dead worker
-            while message := self._outbox.get():
-                self._connection.send_bytes(message)
+        try:
+            while self._send_next():
+                pass
+        except OSError:
+            pass  # the reading side reports a dead worker
+        except MemoryError:
+            self.process.kill()  # or we would wait for ever for its reply
+
+    def _send_next(self) -> bool:
+        messages = self._outbox.get()
+        for message in messages or ():
+            self._connection.send_bytes(message)
+        return messages is not None
 
     def filenos(self) -> list[int]:
         return [self._connection.fileno()]
 
-    def send(self, message: Parse | Verify) -> None:
-        self._outbox.put(encode(message))
+    def send(self, order: Order) -> None:
+        self._outbox.put([encode(order)])
 
-    def replies(self) -> Iterator[Parsed | Verified]:
+    def stream(self, orders: Iterable[Order]) -> None:
+        self._outbox.put(map(encode, orders))
+
+    def replies(self) -> Iterator[Reply]:
         try:
-            while self._connection.poll():
-                yield self._connection.recv()
+            while self._poller.poll(0):
+                if isinstance(reply := self._connection.recv(), Returned):
+                    self.returned.append(reply)
+                else:
+                    yield reply
         except (EOFError, OSError):
             status = self.process.wait()
             how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
@@ -69,37 +113,55 @@ class ProcessWorker:
 
     def close(self) -> None:
         self.process.kill()
-        self._outbox.put(b"")
+        self._outbox.put(None)
         self._sender.join()
         self.process.communicate()
         self._connection.close()
 
 
-class InlineWorker:
-    """The same worker in this process, for `--workers 0`. It works when asked for its replies."""
+class InlineWorker(Worker):
+    """An examiner in this process, for `--workers 0`. It works when asked for its replies."""
 
     def __init__(self, network: Network) -> None:
-        from validator.chain.worker import Worker  # the main process otherwise needs no interpreter
+        from validator.chain.examiner import Examiner  # beside worker processes, this one has no use for it
 
-        self._inbox: deque[Parse | Verify] = deque()
-        self._replies: list[Parsed | Verified] = []
-        self._worker = Worker(network, self._replies.append)
+        super().__init__()
+        self._orders: deque[Order] = deque()
+        self._replies: list[Reply] = []
+        self._examiner = Examiner(network, self._replies.append)
 
     def filenos(self) -> list[int]:
         return []
 
-    def send(self, message: Parse | Verify) -> None:
-        self._inbox.append(message)
+    def send(self, order: Order) -> None:
+        self._orders.append(order)
 
-    def replies(self) -> Iterator[Parsed | Verified]:
-        if not self._inbox:
-            self._worker.rest()
-        elif isinstance(message := self._inbox.popleft(), Parse):
-            self._worker.parse(message)
+    def stream(self, orders: Iterable[Order]) -> None:
+        self._orders += orders
+
+    def replies(self) -> Iterator[Reply]:
+        if self._orders:
+            order = self._orders.popleft()
+            assert not isinstance(order, Run)  # those are called on the spot
+            self._examiner.obey(order)
         else:
-            self._worker.verify(message)
+            self._examiner.rest()
         while self._replies:
             yield self._replies.pop(0)
 
     def close(self) -> None:
         pass
+
+
+def wait_for_any(workers: Sequence[Worker], timeout: float) -> None:
+    """Block until a worker has something to say."""
+    if workers[0].filenos():
+        _poller_of(workers).poll(timeout * 1000)
+
+
+def _poller_of(workers: Sequence[Worker]) -> "select.poll":
+    poller = select.poll()
+    for worker in workers:
+        for fileno in worker.filenos():
+            poller.register(fileno, select.POLLIN)
+    return poller
