@@ -60,7 +60,7 @@ async def test_pings_are_answered_while_a_huge_block_validates(net):
         worker.send_signal(signal.SIGSTOP)
         node.named.add(net.server(raws(huge)).address)
         with trio.fail_after(120):
-            await node.until(lambda: not node.chain.pipeline.empty)
+            await node.until(lambda: node.chain.view.progress().in_flight)
             puppet = await net.caller(node)
             for _ in range(3):
                 await puppet.drain()  # a ping and its pong

@@ -67,12 +67,18 @@ class Chain:
         self._pipeline, self._tasks = Pipeline(self.tree, self.workers), Tasks(self.workers)
         self.view = view = TipView(store, self._utxos, events, self._progress)
         self.scripts = ScriptChecker(self._tasks, self._next_block_flags)
-        self._connector = Connector(store, self._utxos, view, events, self._pipeline, self._tasks, self.scripts)
+        self._connector = Connector(
+            store, self._utxos, view, events, self._pipeline, self._tasks, self.scripts
+        )
         self._committer = Committer(store, self._utxos, events, dbcache * (1 << 20), self.clock.steady)
         self._busy_seconds = 0.0
         self._busy_since: float | None = None
 
-        self.listeners, self.subscribe, self.delegate = events.listeners, events.subscribe, self._tasks.delegate
+        self.listeners, self.subscribe, self.delegate = (
+            events.listeners,
+            events.subscribe,
+            self._tasks.delegate,
+        )
         # The view's most used names
         self.active, self.is_active, self.damaged = view.active, view.is_active, view.damaged
         self.coin, self.read_block = view.coin, view.read_block

@@ -52,8 +52,9 @@ class Connector:
 
     @property
     def idle(self) -> bool:
-        at_rest = self.state is ConnectorState.STUCK and self._goal is self.best() or self._utxos.tip is self.best()
-        return self._pipeline.empty and not self.inbox and at_rest
+        if not self._pipeline.empty or self.inbox:
+            return False
+        return self.best() is (self._goal if self.state is ConnectorState.STUCK else self._utxos.tip)
 
     @property
     def waiting(self) -> bool:
@@ -114,7 +115,9 @@ class Connector:
     def _refuse(self, body: Body, rejection: Rejection) -> None:
         if body.is_read_back and rejection.kind is not RejectionKind.INVALID:
             # These bytes passed when they were stored, so the fault is ours and says nothing of the block.
-            self._view.note_damage(body.entry, f"{body.entry} is damaged: its stored copy is {rejection.reason}")
+            self._view.note_damage(
+                body.entry, f"{body.entry} is damaged: its stored copy is {rejection.reason}"
+            )
             self._turn(Turn.CHOICE_CHANGED)
         else:
             self._reject(Rejected(body.entry, rejection, body.sender, raw=body.raw))

@@ -5,7 +5,6 @@ from time import perf_counter
 from typing import NamedTuple
 
 from script.batch import BatchVerifier
-from script.block import Block
 from script.curve import Verifier
 from validator.chain.contents import outline
 from validator.chain.jobs import (
@@ -22,11 +21,10 @@ from validator.chain.jobs import (
     without_frames,
 )
 from validator.chain.scripts import honoured
-from validator.consensus.blocks import Position, check_block, check_block_in_context, parse_block
-from validator.consensus.effects import block_effects, coins_of_inputs
+from validator.consensus.blocks import Position
+from validator.consensus.examination import ExaminedBlock, examine_block
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection
-from validator.consensus.spending import check_spending, script_flags_for
 
 # Deferred checks are settled on reaching any of these.
 MAX_DEFERRED_CHECKS = 24_000
@@ -36,10 +34,7 @@ MAX_UNSETTLED_BLOCKS = 2000
 
 class _Kept(NamedTuple):
     raw: bytes
-    position: Position
-    block: Block
-    legacy_costs: list[int]
-    own_coins: list[bytes | None]
+    examined: ExaminedBlock
 
 
 class Examiner:
@@ -75,29 +70,23 @@ class Examiner:
         results: list[Summary | Rejection] = []
         for place, (raw, position) in enumerate(order.blocks):
             try:
-                kept[place], summary = self._examine(raw, position, order.needs)
-                results.append(summary)
+                kept[place] = self._examine(raw, position)
+                results.append(_summary(kept[place].examined, order.needs))
             except Rejection as rejection:
                 results.append(without_frames(rejection))
         self._reply(Parsed(order.job, results, perf_counter() - started))
 
-    def _examine(self, raw: bytes, position: Position, needs: int = 0) -> tuple[_Kept, Summary]:
-        block = parse_block(raw)
-        legacy_costs = check_block(block, self._network)
-        check_block_in_context(block, position, self._network)
-        effects, own_coins = block_effects(block, position.height)
-        parts = outline(block, own_coins, needs) if needs else None
-        summary = Summary(effects, block.size, len(block.transactions), len(own_coins), parts)
-        return _Kept(raw, position, block, legacy_costs, own_coins), summary
+    def _examine(self, raw: bytes, position: Position) -> _Kept:
+        return _Kept(raw, examine_block(raw, position, self._network))
 
     def _verify(self, order: Verify) -> None:
         job = self._kept.pop(order.job, {})
         findings = []
         for spending in order.spendings:
             block = spending.block
-            kept = job[block] if isinstance(block, int) else self._examine(*block)[0]
+            kept = job[block] if isinstance(block, int) else self._examine(*block)
             coins = self._coins.pop(spending.ticket, spending.coins)
-            spending = spending._replace(block=(kept.raw, kept.position), coins=coins)
+            spending = spending._replace(block=(kept.raw, kept.examined.position), coins=coins)
             finding = self._judge(kept, spending, self._batch)
             self._unsettled.append((finding, spending))
             self._unsettled_bytes += len(kept.raw)
@@ -112,20 +101,10 @@ class Examiner:
 
     def _judge(self, kept: _Kept, spending: Spending, verifier: Verifier) -> Finding:
         started, failure = perf_counter(), None
-        block, position, network = kept.block, kept.position, self._network
-        coins = coins_of_inputs(kept.own_coins, spending.coins)
-        flags = script_flags_for(block.hash, position.height, network)
+        verified = honoured(spending.receipts, kept.examined, spending.coins)
         try:
-            check_spending(
-                block,
-                kept.legacy_costs,
-                coins,
-                spending.times_before,
-                position,
-                network,
-                verifier,
-                spending.share,
-                honoured(spending.receipts, block, coins, flags),
+            kept.examined.check_spending(
+                spending.coins, spending.times_before, verifier, spending.share, verified
             )
         except Rejection as rejection:
             failure = without_frames(rejection)
@@ -143,5 +122,11 @@ class Examiner:
         findings = []
         for _, spending in unsettled:
             assert not isinstance(spending.block, int)
-            findings.append(self._judge(self._examine(*spending.block)[0], spending, Verifier()))
+            findings.append(self._judge(self._examine(*spending.block), spending, Verifier()))
         return findings
+
+
+def _summary(examined: ExaminedBlock, needs: int) -> Summary:
+    block, own_coins = examined.block, examined.own_coins
+    parts = outline(block, own_coins, needs) if needs else None
+    return Summary(examined.effects, block.size, len(block.transactions), len(own_coins), parts)

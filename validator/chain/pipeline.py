@@ -173,7 +173,9 @@ class Pipeline:
         summary, size = ticket.summary, sum(map(len, filter(None, ticket.coins)))
         helpers = []
         if summary.input_count * (1 - len(ticket.receipts) / summary.tx_count) >= SPLIT_INPUTS:
-            helpers = [worker for worker in self._workers if worker is not owner and worker.load <= body.load // 2]
+            helpers = [
+                worker for worker in self._workers if worker is not owner and worker.load <= body.load // 2
+            ]
             del helpers[COIN_BYTES // 2 // (size + 1) :]  # each needs all the coins
         number = next(self._ids)
         ticket.shares_owed = shares = len(helpers) + 1
@@ -187,7 +189,9 @@ class Pipeline:
             for worker in (owner, *helpers):
                 worker.stream(_in_pieces(number, coins))
             coins = []
-        times = times_before(summary.effects, ticket.coins, entry.height, lambda h: self._tree.ancestor(entry, h))
+        times = times_before(
+            summary.effects, ticket.coins, entry.height, lambda h: self._tree.ancestor(entry, h)
+        )
         spending = Spending(number, 0, coins, times, ticket.receipts, (0, shares))
         self._charge(owner, job, size)
         for share, helper in enumerate(helpers, 1):
@@ -212,7 +216,7 @@ class Pipeline:
 def times_before(
     effects: Effects, coins: Sequence[bytes | None], height: int, block_at: Callable[[int], Entry]
 ) -> dict[int, int]:
-    """For the height of each coin that may be under a lock in seconds, the median time of the block before."""
+    """By the height of each coin that may have a lock in seconds, the median time of the block before."""
     heights = {height_of(coin) for index in effects.time_locked if (coin := coins[index])}
     if effects.transient:
         heights.add(height)

@@ -13,7 +13,6 @@ from functools import cache
 from hashlib import sha256
 from typing import NamedTuple, cast
 
-from script.block import Block
 from script.coin import amount_of, output_of, script_of
 from script.curve import Verifier
 from script.errors import ScriptErrorCode
@@ -21,8 +20,11 @@ from script.machine import Machine
 from script.sighash import SignatureHasher
 from script.transaction import Transaction, pack_u32
 from validator.chain.tasks import Task, Tasks
+from validator.consensus.effects import coins_of_inputs
+from validator.consensus.examination import ExaminedBlock
 from validator.consensus.inputs import has_valid_scripts
 from validator.consensus.rejection import Rejection
+from validator.consensus.spending import script_flags_for
 
 GENERATION = 150_000  # receipts; the last two generations are kept, at about 110 bytes each
 
@@ -80,15 +82,19 @@ class ScriptChecker:
 
 
 def honoured(
-    receipts: Mapping[int, bytes], block: Block, coins: Sequence[bytes | None], flags: int
-) -> set[int]:
-    """The places of the transactions whose receipts are for these very bytes, coins and flags."""
-    places, start = set(), 0
-    for place, tx in enumerate(block.transactions[1:] if receipts else (), 1):
-        spent = coins[start : (start := start + len(tx.outpoints))]
-        if place in receipts and all(spent) and receipts[place] == _receipt(tx, cast("list[bytes]", spent), flags):
-            places.add(place)
-    return places
+    receipts: Mapping[int, bytes], examined: ExaminedBlock, earlier_coins: Sequence[bytes | None]
+) -> set[bytes]:
+    """The wtxids of the block's transactions whose receipts are for these very bytes, coins and flags."""
+    if not receipts:
+        return set()
+    block, coins = examined.block, coins_of_inputs(examined.own_coins, earlier_coins)
+    flags = script_flags_for(block.hash, examined.position.height, examined.network)
+    wtxids, start = set(), 0
+    for place, tx in enumerate(block.transactions[1:], 1):
+        spent = cast("list[bytes]", coins[start : (start := start + len(tx.outpoints))])
+        if place in receipts and all(spent) and receipts[place] == _receipt(tx, spent, flags):
+            wtxids.add(tx.wtxid)
+    return wtxids
 
 
 def _receipt(tx: Transaction, coins: Sequence[bytes], flags: int) -> bytes:

@@ -1,8 +1,8 @@
 """The connector's states, and the one table of how it goes from one to the next.
 
 The *tip* is the last block that has passed every rule. The *head* is the last whose coins have been applied;
-it runs ahead of the tip while verdicts are owed. The *best* block is the one that fork choice favours now, and
-the *goal* is the one that it favoured when the connector last made a plan.
+it runs ahead of the tip while verdicts are owed. The *best* block is the one that fork choice favours now,
+and the *goal* is the one that it favoured when the connector last made a plan.
 
 A node that downloads blocks in order stays in FOLLOWING. Whatever makes the plan doubtful leads to DRAINING,
 which alone makes plans, and only once no block in flight can contradict them.

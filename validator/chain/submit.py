@@ -21,8 +21,8 @@ class _Screened(NamedTuple):
 class Submission:
     """Offers a block to the chain. Once `offered` is done and the chain is idle, `finish` gives the answer.
 
-    The result of `offered` is the block's entry, if it got that far. It raises DecodeError if the bytes are no
-    block. A worker first runs the rules that need no context, unless the block is `our_own`.
+    The result of `offered` is the block's entry, if it got that far. It raises DecodeError if the bytes are
+    no block. A worker first runs the rules that need no context, unless the block is `our_own`.
     """
 
     def __init__(self, chain: Chain, raw: bytes, our_own: bool = False) -> None:

@@ -205,7 +205,9 @@ class HeaderTree:
                 return known
             check_proof_of_work(header_hash, header.bits, self.network)
             if parent is None:
-                raise Rejection("prev-blk-not-found", f"needs {to_hex(header.parent_hash)}", RejectionKind.TOO_EARLY)
+                raise Rejection(
+                    "prev-blk-not-found", f"needs {to_hex(header.parent_hash)}", RejectionKind.TOO_EARLY
+                )
             if parent.failed:
                 raise Rejection("bad-prevblk", "it builds on an invalid block")
             check_header_in_context(header, parent, self.network, now)

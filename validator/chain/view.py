@@ -38,7 +38,9 @@ class TipView:
     An entry's `median_time()` is its median time past, and `position` what the rules know of its place.
     """
 
-    def __init__(self, store: Store, utxos: Utxos, events: Events, progress: Callable[[], ChainProgress]) -> None:
+    def __init__(
+        self, store: Store, utxos: Utxos, events: Events, progress: Callable[[], ChainProgress]
+    ) -> None:
         self._store, self._tree, self._utxos, self._events = store, store.tree, utxos, events
         self.network = store.network
         self.active: Sequence[Entry] = utxos.active  # the validated chain, by height

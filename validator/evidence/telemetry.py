@@ -92,9 +92,7 @@ class Telemetry:
             "header_height": chain.tree.best_header.height,
             "validated_height": tip.height,
             "validated_hash": to_hex(tip.hash),
-            "stored_block_height": max(
-                tip.height, *(t.entry.height for t in chain.pipeline.tickets.copy()), 0
-            ),
+            "stored_block_height": chain.view.progress().head_height,
             "chainstate_utxo_count": chain.coin_count,
             "current_blocker": self._status.facts["current_blocker"],
             "downloaded_blocks": meter.over_p2p("blocks_fetched"),
@@ -129,14 +127,14 @@ class Telemetry:
             "rate_recent_blocks_per_second": round((meter.blocks - blocks_then) / max(now - then, 1e-3), 1),
             "rate_total_blocks_per_second": round(meter.blocks / max(now - self._started, 1e-3), 1),
             "last_block_ms": milliseconds(meter.last_block_seconds),
-            **self._current_block(now),
+            **self._current_block(),
             "current_blocker": blocker,
             "timing_buckets_ms": meter.buckets(),
         }
 
     def _phase_of_chain(self) -> str:
         chain = self._chain
-        if not chain.pipeline.empty:
+        if chain.view.progress().in_flight:
             return "block_connect"
         if chain.queued_bytes:  # only a commit keeps ready blocks from idle workers
             return "commit"
@@ -145,15 +143,15 @@ class Telemetry:
         by_status = {"headers_syncing": "header_sync", "blocks_current": "heartbeat"}
         return by_status.get(self._status.facts["sync_status"], "peer_connect")
 
-    def _current_block(self, now: float) -> Document:
+    def _current_block(self) -> Document:
         """The block whose verdict the chain is waiting for."""
-        ticket = next(iter(self._chain.pipeline.tickets.copy()), None)
-        inputs = ticket.summary.input_count if ticket else 0
+        block = self._chain.view.progress().awaited
+        inputs = block.input_count if block else 0
         return {
-            "current_block_hash": to_hex(ticket.entry.hash) if ticket else None,
-            "current_block_height": ticket.entry.height if ticket else 0,
-            "current_block_elapsed_ms": milliseconds(max(now - ticket.issued, 0)) if ticket else 0,
-            "current_block_tx_count": ticket.summary.tx_count if ticket else 0,
-            "current_block_vin_count": inputs + bool(ticket),
+            "current_block_hash": to_hex(block.entry.hash) if block else None,
+            "current_block_height": block.entry.height if block else 0,
+            "current_block_elapsed_ms": milliseconds(block.seconds) if block else 0,
+            "current_block_tx_count": block.tx_count if block else 0,
+            "current_block_vin_count": inputs + bool(block),
             "current_block_script_input_count": inputs,
         }

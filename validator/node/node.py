@@ -25,7 +25,6 @@ from p2p.swarm import Dialer, Swarm, dial_tcp, listen_tcp
 from p2p.view import ChainView
 from validator.chain.chain import Chain
 from validator.chain.events import Event, Rejected
-from validator.clock import Clock
 from validator.consensus.rejection import Kind, Rejection
 from validator.node.view import PeerView
 
@@ -60,7 +59,7 @@ class Node:
     ) -> None:
         network = chain.network
         self.chain = chain
-        self.clock = chain.clock = chain.clock if isinstance(chain.clock, Clock) else Clock(chain.clock)
+        self.clock = chain.clock
         self._options = options
         self.nursery = nursery  # for further services; they are cancelled when the node closes
         self.listening_on: Address | None = None

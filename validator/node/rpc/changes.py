@@ -3,11 +3,12 @@
 from binascii import unhexlify
 from collections.abc import Callable
 
-from script.block import Header, block_hash
+from script.block import Header
 from script.encoding import DecodeError
 from script.hashes import to_hex
 from validator.chain.chain import Chain
 from validator.chain.submit import Submission
+from validator.chain.tasks import Task, Value
 from validator.chain.tree import Entry
 from validator.consensus.rejection import Rejection
 from validator.node.node import Node
@@ -26,17 +27,28 @@ async def submitblock(context: Context, hexdata: str, dummy: str = "") -> str | 
         raise undecodable from None
     async with context.changing:
         try:
-            submission = Submission(context.chain, raw)
+            return (await submitted(context, Submission(context.chain, raw))).finish()
         except DecodeError:
             raise undecodable from None
-        try:
-            if submission.rejection:
-                context.activity.note_rejection(submission.rejection)
-            elif entry := context.chain.tree.get(block_hash(raw)):
-                await _effect_on(entry, context.node)
-        finally:
-            answer = submission.finish()
-    return answer
+
+
+async def submitted(context: Context, submission: Submission) -> Submission:
+    """Wait until it has its answer. The caller holds `context.changing`."""
+    try:
+        entry = await result_of(submission.offered, context)
+        if entry:
+            await _effect_on(entry, context.node)
+        elif submission.rejection:
+            context.activity.note_rejection(submission.rejection)
+    finally:
+        submission.finish()
+    return submission
+
+
+async def result_of(task: Task[Value], context: Context) -> Value:
+    if not task.done:
+        await context.node.until(lambda: task.done)
+    return task.result()
 
 
 def submitheader(context: Context, hexdata: str) -> None:
@@ -64,6 +76,11 @@ async def reconsiderblock(context: Context, blockhash: str) -> None:
     await _change(context, context.chain.reconsider, context.entry(blockhash))
 
 
+async def preciousblock(context: Context, blockhash: str) -> None:
+    """Lets a block win against others with as much work, as if it had come first."""
+    await _change(context, context.chain.prefer, context.entry(blockhash))
+
+
 async def _change(context: Context, mark: Callable[[Entry], None], entry: Entry) -> None:
     async with context.changing:
         mark(entry)
@@ -78,14 +95,14 @@ async def _effect_on(entry: Entry, node: Node) -> None:
 
 
 def _is_in_place(entry: Entry, chain: Chain) -> bool:
-    queued = not (entry.stored or entry.failed or chain.wants(entry))
     belongs_on_chain = chain.tree.ancestor(chain.tree.best_stored, entry.height) is entry
-    return not queued and chain.is_active(entry) == belongs_on_chain
+    return not chain.holds(entry) and chain.is_active(entry) == belongs_on_chain
 
 
 CALLS = [
     Call(submitblock),
     Call(submitheader),
     Call(invalidateblock),
+    Call(preciousblock),
     Call(reconsiderblock),
 ]

@@ -11,6 +11,7 @@ from validator.descriptors.descriptor import DescriptorError
 from validator.mining.blocks import NONCES, assemble, find_nonce
 from validator.mining.templates import Draft
 from validator.node.rpc.calls import Call
+from validator.node.rpc.changes import submitted
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.values import UINT64, integer
@@ -91,11 +92,8 @@ async def _solve(draft: Draft, tries: int) -> tuple[bytes | None, int]:
 
 
 async def _connect(context: Context, raw: bytes) -> None:
-    submission = Submission(context.chain, raw)
-    try:
-        await context.node.settled()
-    finally:
-        answer = submission.finish()
+    submission = await submitted(context, Submission(context.chain, raw, our_own=True))
+    answer = submission.finish()
     if answer == "duplicate-invalid":
         raise RpcError(ErrorCode.INTERNAL, "ProcessNewBlock, block not accepted")
     if submission.rejection:
