@@ -1,20 +1,28 @@
 """The calls that mine blocks on demand."""
 
+from typing import NamedTuple
+
 import trio
 
 from script.block import block_hash
+from script.encoding import DecodeError
 from script.hashes import to_hex
+from script.transaction import Transaction
 from validator.chain.submit import Submission
+from validator.chain.trial import try_block
+from validator.consensus.rejection import Rejection
 from validator.descriptors import parsing
 from validator.descriptors.addresses import AddressError, script_of
 from validator.descriptors.descriptor import DescriptorError
-from validator.mining.blocks import NONCES, assemble, find_nonce
+from validator.descriptors.text import read_hex
+from validator.mining.blocks import NONCES, Included, assemble, find_nonce
 from validator.mining.templates import Draft
 from validator.node.rpc.calls import Call
-from validator.node.rpc.changes import submitted
+from validator.node.rpc.changes import result_of, submitted
 from validator.node.rpc.context import Context
+from validator.node.rpc.describe import Facts
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.values import UINT64, integer
+from validator.node.rpc.values import UINT64, expect, integer
 
 MAX_TRIES = 1_000_000
 _QUICK_TRIES = 100  # on regtest every other nonce will do, so only a real search is worth a thread
@@ -39,6 +47,56 @@ async def generatetodescriptor(
     except DescriptorError as error:
         raise RpcError(ErrorCode.NOT_FOUND, str(error)) from None
     return await _generate(context, script, count, tries)
+
+
+async def generateblock(
+    context: Context, output: str, transactions: list[object], submit: bool = True
+) -> Facts:
+    """Mines one block that pays an address or a descriptor, and holds exactly these transactions, each given as
+    hex or by its txid in the pool. Their fees are not claimed. Unless `submit`, it is only returned."""
+    try:
+        pay_to = await _descriptor_script(context, output)
+    except DescriptorError:
+        pay_to = _address_script(context, output, "Error: Invalid address or descriptor")
+    included = [_transaction(context, expect(text, str)) for text in transactions]
+    miner = context.node.miner
+    async with context.changing:
+        draft = miner.draft(miner.template(use_pool=False), pay_to, included)
+        try:
+            await result_of(try_block(context.chain, assemble(*draft)), context)
+        except Rejection as rejection:
+            raise RpcError(ErrorCode.VERIFY, f"TestBlockValidity failed: {rejection}") from None
+        raw, _ = await _solve(draft, MAX_TRIES)
+        if raw is None:
+            raise RpcError(ErrorCode.MISC, "Failed to make block.")
+        if submit:
+            await _connect(context, raw)
+    return {"hash": to_hex(block_hash(raw))} | ({} if submit else {"hex": raw.hex()})
+
+
+def generate(context: Context) -> None:
+    """has been replaced by the -generate cli option. Refer to -help for more information."""
+    raise RpcError(ErrorCode.METHOD_NOT_FOUND, context.calls["generate"].help)
+
+
+class _Given(NamedTuple):
+    raw: bytes
+    txid: bytes
+    wtxid: bytes
+
+
+def _transaction(context: Context, text: str) -> Included:
+    raw = read_hex(text) or b""
+    if len(raw) == 32:
+        if entry := context.node.pool.by_txid.get(raw[::-1]):
+            return entry
+        raise RpcError(ErrorCode.NOT_FOUND, f"Transaction {text} not in mempool.")
+    try:
+        tx = Transaction.parse(raw)
+    except DecodeError:
+        message = f"Transaction decode failed for {text}. Make sure the tx has at least one input."
+        raise RpcError(ErrorCode.DESERIALIZATION, message) from None
+    return _Given(raw, tx.txid, tx.wtxid)
 
 
 def _address_script(context: Context, address: str, complaint: str) -> bytes:
@@ -70,6 +128,7 @@ async def _generate(context: Context, pay_to: bytes, count: int, tries: int) -> 
     miner, hashes = context.node.miner, list[str]()
     while len(hashes) < count and tries and not context.node.stop_requested:
         async with context.changing:
+            await context.node.prepare_for([])
             raw, used = await _solve(miner.draft(miner.template(), pay_to), tries)
             tries -= used
             if raw:
@@ -103,4 +162,6 @@ async def _connect(context: Context, raw: bytes) -> None:
 CALLS = [
     Call(generatetoaddress, hidden=True),
     Call(generatetodescriptor, hidden=True),
+    Call(generateblock, hidden=True),
+    Call(generate, hidden=True),
 ]
