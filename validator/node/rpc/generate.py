@@ -52,8 +52,8 @@ async def generatetodescriptor(
 async def generateblock(
     context: Context, output: str, transactions: list[object], submit: bool = True
 ) -> Facts:
-    """Mines one block that pays an address or a descriptor, and holds exactly these transactions, each given as
-    hex or by its txid in the pool. Their fees are not claimed. Unless `submit`, it is only returned."""
+    """Mines one block that pays an address or a descriptor, and holds exactly these transactions, each given
+    as hex or by its txid in the pool. Their fees are not claimed. Unless `submit`, it is only returned."""
     try:
         pay_to = await _descriptor_script(context, output)
     except DescriptorError:
@@ -75,7 +75,7 @@ async def generateblock(
 
 
 def generate(context: Context) -> None:
-    """has been replaced by the -generate cli option. Refer to -help for more information."""
+    """This old call needed a wallet. Use generatetoaddress or generatetodescriptor."""
     raise RpcError(ErrorCode.METHOD_NOT_FOUND, context.calls["generate"].help)
 
 
