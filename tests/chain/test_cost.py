@@ -32,7 +32,9 @@ def test_a_worker_holds_no_more_after_ten_thousand_rejected_blocks(tmp_path):
 
     with Chain(tmp_path, REGTEST, workers=1) as chain:
         feed(chain, BASE.line())
-        chain.subscribe(lambda event: isinstance(event, Rejected) and rejections.append(event.rejection.reason))
+        chain.subscribe(
+            lambda event: isinstance(event, Rejected) and rejections.append(event.rejection.reason)
+        )
         before = reject(500)
         assert reject(10_000) - before < 500
         assert len(rejections) == 10_500 and len(set(rejections)) == 3
@@ -61,7 +63,9 @@ def test_cycles_in_a_worker_are_collected(tmp_path):
         before = chain.wait_for(chain.delegate(burdens.resident_bytes))
         for _ in range(5 * service.COLLECT_AFTER_BYTES >> 22):
             chain.wait_for(chain.delegate(burdens.leave_a_cycle, bytes(4 << 20)))
-        assert chain.wait_for(chain.delegate(burdens.resident_bytes)) - before < 2 * service.COLLECT_AFTER_BYTES
+        assert (
+            chain.wait_for(chain.delegate(burdens.resident_bytes)) - before < 2 * service.COLLECT_AFTER_BYTES
+        )
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +98,12 @@ def test_coins_in_flight_are_bounded_whatever_the_workers(tmp_path, monkeypatch,
                 self.send(order)
 
     monkeypatch.setattr(chain_module, "ProcessWorker", Watched)
-    for name, value in {"COIN_BYTES": 1 << 20, "PIECE_BYTES": 1 << 16, "PIECE_COINS": 6, "JOB_BYTES": 1}.items():
+    for name, value in {
+        "COIN_BYTES": 1 << 20,
+        "PIECE_BYTES": 1 << 16,
+        "PIECE_COINS": 6,
+        "JOB_BYTES": 1,
+    }.items():
         monkeypatch.setattr(pipeline, name, value)
     funded, last = sweeps
     with Chain(tmp_path, REGTEST, workers) as chain:

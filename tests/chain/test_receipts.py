@@ -85,7 +85,10 @@ def test_a_pass_against_other_coins_counts_for_nothing(chain):
 def test_a_pass_before_a_soft_fork_counts_for_nothing_after_it(chain):
     funding = spend(MATURE[1], b"\x02\xff\x7f\xb1")  # locked until height 32,767
     early = spend(funding)
-    assert chain.scripts.check(early, [Coin(1, False, early.amounts[0], b"\x02\xff\x7f\xb1").serialize()], 0) is None
+    assert (
+        chain.scripts.check(early, [Coin(1, False, early.amounts[0], b"\x02\xff\x7f\xb1").serialize()], 0)
+        is None
+    )
     feed(chain, [parent := mine(FUNDED, funding)])
     assert submit_block(chain, mine(parent, early).raw).startswith(FAILED)
     assert chain.scripts.check(early, coins_of(chain, early), 0) == (0, ScriptErrorCode.UNSATISFIED_LOCKTIME)

@@ -51,7 +51,7 @@ def test_every_transition_is_taken(chain, monkeypatch):
     monkeypatch.setattr(Connector, "_turn", lambda self, t: taken.add((self.state, t)) or turn(self, t))
     old, new = extend(BASE, 2), extend(BASE, 3)
     feed(chain, old.line())
-    feed(chain, mine(extend(BASE, 2), outputs=[TxOut(10**10, ANYONE)]).line())
+    feed(chain, extend(mine(BASE, spend(GENESIS.coinbase)), 2).line())
     feed(chain, new.line()[:-1])
     damage(chain, old)
     damage(chain, new.parent)

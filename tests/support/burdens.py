@@ -33,7 +33,7 @@ def sweep(points):
 
 
 def bushy(parent, depth, siblings):
-    """Blocks, parents first, with stale siblings at each height. The first of each height is the best chain's."""
+    """Blocks, parents first. At each height the best chain's comes before its stale siblings."""
     blocks = []
     for _ in range(depth):
         blocks += [mine(parent) for _ in range(1 + siblings)]
