@@ -9,6 +9,7 @@ from orjson import Fragment, dumps
 
 from script.encoding import DecodeError
 from script.hashes import to_hex
+from script.transaction import SEQUENCE_FINAL
 from validator.mempool.entry import Entry
 from validator.mempool.persistence import import_file
 from validator.mempool.pool import Mempool
@@ -51,6 +52,7 @@ def getmempoolinfo(context: Context) -> Facts:
         "limitclustercount": options.cluster_count,
         "limitclustersize": options.cluster_vsize,
         "optimal": True,  # the pool has no other order: see validator/mempool/linearize.py
+        **({"fullrbf": True} if "fullrbf" in context.settings.rpc.deprecated else {}),
     }
 
 
@@ -190,7 +192,7 @@ def _describe(context: Context, entry: Entry) -> Facts:
         totals(descendants),
     )
     chunk = pool.graph.chunk_of(entry)
-    return {
+    facts = {
         "vsize": entry.vsize,
         "weight": entry.weight,
         "time": entry.time,
@@ -212,6 +214,9 @@ def _describe(context: Context, entry: Entry) -> Facts:
         "spentby": [to_hex(child.txid) for child in _by_txid(entry.children())],
         "unbroadcast": entry.txid in pool.unbroadcast,
     }
+    if "bip125" in context.settings.rpc.deprecated:
+        facts["bip125-replaceable"] = any(min(e.parse().sequences) < SEQUENCE_FINAL - 1 for e in ancestors)
+    return facts
 
 
 CALLS = [
