@@ -10,6 +10,7 @@ from validator.node.rpc import (
     estimates,
     generate,
     mempool,
+    mining,
     network,
     orphans,
     process,
@@ -40,6 +41,7 @@ SECTIONS = {
     ],
     "Mining": [
         *generate.CALLS,
+        *mining.CALLS,
         *mempool.MINING_CALLS,
     ],
     "Network": [
