@@ -5,10 +5,9 @@ One bitcoind validates the chain and serves it on loopback. We sync from it, and
 
 import json
 import shutil
-import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -19,11 +18,10 @@ import numpy as np
 
 from benchmarks.measure import MIB, disk_bytes, measure, t4node
 from benchmarks.report import heading, row
+from benchmarks.running import running_t4node
 from benchmarks.shapes import SHAPES, block_file, blocks_of
 from benchmarks.speed import CORE_CACHE, core_import
-from p2p.address import Address
 from tests.support.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
-from validator.node.rpc.client import RpcClient
 from validator.synthetic.mining import write_blocks
 
 LABELS = ("5k", "50k", "100k")
@@ -103,24 +101,6 @@ def syncs(source: Path, lanes_file: Path, ours: Path, cores: Path, out: Path) ->
     yield row("An input in the first and last busy tenth", f"{first:.1f} and {final:.1f} µs", "", "")
 
 
-@contextmanager
-def running_t4node(datadir: Path) -> Iterator[tuple[subprocess.Popen[bytes], RpcClient]]:
-    with subprocess.Popen(
-        t4node("run", datadir), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as node:
-        try:
-            status: dict[str, Any] = {}
-            while status.get("active_writer_pid") != node.pid or not status.get("rpc_address"):
-                if node.poll() is not None:
-                    raise click.ClickException(f"t4node run exited with {node.returncode}")
-                time.sleep(0.02)
-                status = json.loads((datadir / "regtest/status.json").read_text())
-            with closing(RpcClient(Address.parse(status["rpc_address"], 0), datadir / "regtest")) as client:
-                yield node, client
-        finally:
-            node.terminate()
-
-
 def afterwards(ours: Path, cores: Path, last: dict[str, Any]) -> Iterator[str]:
     height = last["height"]
 
@@ -131,7 +111,7 @@ def afterwards(ours: Path, cores: Path, last: dict[str, Any]) -> Iterator[str]:
         expect(call("getbestblockhash"), last["hash"])
 
     def restart(wanted: str = last["hash"]) -> None:
-        with running_t4node(ours) as (_, client):
+        with running_t4node(ours) as node, closing(node.client()) as client:
             client.call("reconsiderblock", wanted)
             expect(client.call("getbestblockhash"), last["hash"])
 
@@ -154,16 +134,19 @@ def afterwards(ours: Path, cores: Path, last: dict[str, Any]) -> Iterator[str]:
             seconds(hash_coins),
             seconds(lambda: core.rpc("gettxoutsetinfo")),
         )
-        with running_t4node(ours) as (_, client):
+        with running_t4node(ours) as node, closing(node.client()) as client:
             both = [seconds(partial(reorganise, call)) for call in (client.call, core.rpc)]
             yield row(f"Disconnect {REORGANISED} blocks and connect them again", *both)
 
-    with running_t4node(ours) as (_, client):
+    with running_t4node(ours) as node, closing(node.client()) as client:
         first = client.call("getblockhash", height - REORGANISED + 1)
         client.call("invalidateblock", first)
-    with running_t4node(ours) as (node, client):  # the shorter chain is now the committed one
+    with (
+        running_t4node(ours) as node,
+        closing(node.client()) as client,
+    ):  # the shorter chain is now the committed one
         client.call("reconsiderblock", first)
-        node.kill()
+        node.process.kill()
     label = f"After kill -9: restart, connect the {REORGANISED} blocks that it lost, stop"
     yield row(label, seconds(partial(restart, first)), "")
     hash_coins()

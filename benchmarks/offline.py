@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from benchmarks.capabilities import run_capability_tests
-from benchmarks.shadow import run_shadow
-from benchmarks.standin import run_standin_lanes, run_t4node
-from script.curve import Verifier
 from storage.blockfiles import open_block_files
+from tests.evidence.capabilities import run_capability_tests
+from tests.evidence.planted import FAULTS, faulty_verifier
+from tests.evidence.shadow import run_shadow
+from tests.evidence.standin import run_standin_lanes, run_t4node
 from validator.consensus.networks import NETWORKS
 from validator.evidence.artifact import write_artifact
 from validator.evidence.corpus import from_file, run_corpus
@@ -17,13 +17,6 @@ from validator.evidence.rejects import run_rejects
 from validator.node.blockserver import serve_blocks
 
 REAL_LANE = Path(__file__).with_name("testnet4-629.json")
-FAULTS = {"accept_ecdsa": "ecdsa", "accept_schnorr": "schnorr", "accept_taptweak": "tweak"}
-
-
-def faulty_verifier(mode: str) -> Verifier:
-    """One kind of check always passes. The fault lives here, where no installed node can reach it."""
-    verifier: Verifier = type("Faulty", (Verifier,), {FAULTS[mode]: lambda *_: True})()
-    return verifier
 
 
 def run_real_lane(data: Path, out: Path) -> None:

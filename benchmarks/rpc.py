@@ -4,40 +4,24 @@ Each figure is the best of several turns that the two take alternately, over one
 """
 
 import json
-import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
 
+from benchmarks.running import running_t4node
 from benchmarks.shapes import block_file, blocks_of
 from p2p.address import Address
 from script.block import Block
 from script.hashes import to_hex
 from tests.support.bitcoind import HOST, running_bitcoind
-from validator.chain.status import read_status
 from validator.node.rpc.client import RpcClient
 
 SHAPE = "like-85634"  # its last block has 6,414 transactions, and no script appears twice
 SECONDS_A_CALL = 1.0
-
-
-@contextmanager
-def running_t4node(datadir: Path) -> Iterator[Address]:
-    command = [str(Path(sys.executable).with_name("t4node")), "run", "--network=regtest", "--rpcport=0"]
-    with subprocess.Popen([*command, f"--datadir={datadir}"], stdout=subprocess.DEVNULL) as process:
-        try:
-            while not (address := read_status(datadir, "regtest").get("rpc_address")):
-                if process.poll() is not None:
-                    sys.exit("t4node ended early")
-                sleep(0.2)
-            yield Address.parse(address, 0)
-        finally:
-            process.terminate()
 
 
 def request(method: str, *params: object) -> bytes:
@@ -89,9 +73,9 @@ def main(folder: Path) -> None:
         "`gettxoutsetinfo`": request("gettxoutsetinfo"),
     }
     with TemporaryDirectory(dir=folder) as scratch, ExitStack() as stack:
-        address = stack.enter_context(running_t4node(Path(scratch, "ours")))
+        node = stack.enter_context(running_t4node(Path(scratch, "ours")))
         core = stack.enter_context(running_bitcoind(Path(scratch, "core"), "-rpcdoccheck=0"))
-        places = (address, Path(scratch, "ours", "regtest")), (Address(HOST, core.rpc_port), core.folder)
+        places = (node.address, node.folder), (Address(HOST, core.rpc_port), core.folder)
         clients, others = ([stack.enter_context(closing(RpcClient(*p))) for p in places] for _ in range(2))
 
         print("| Call | t4node, ms | bitcoind, ms | Ratio |\n|---|--:|--:|--:|")

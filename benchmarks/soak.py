@@ -22,6 +22,7 @@ from typing import Any
 
 import click
 
+from benchmarks.measure import T4NODE
 from p2p import messages
 from p2p.messages import Message, Version
 from p2p.transport import V1Transport
@@ -32,7 +33,6 @@ from validator.consensus.networks import REGTEST
 from validator.evidence.artifact import checks_artifact, write_artifact
 from validator.synthetic.chains import SyntheticChain, build_chain
 
-T4NODE = [sys.executable, "-c", "from validator.cli.main import main; main()"]
 EVENTS = {"block": 80, "fork": 14, "peer_restart": 2, "our_stop": 2, "our_kill": 2}  # by weight
 FORK_DEPTHS = {1: 60, 2: 20, 3: 10, 6: 7, 30: 3}
 FIRST_HEIGHT = 120
@@ -91,7 +91,7 @@ class Ours:
 
     def start(self) -> None:
         with self._datadir.with_suffix(".log").open("a") as log:
-            line = [*T4NODE, "run", *self._where, *self._extra]
+            line = [str(T4NODE), "run", *self._where, *self._extra]
             self._process = subprocess.Popen(line, stdout=log, stderr=log)
 
     def check_running(self) -> None:
@@ -119,7 +119,7 @@ class Ours:
         return [round(int(text.partition("Rss:")[2].split()[0]) / 1024, 1) for text in rollups]
 
     def utxo_stats(self) -> dict[str, Any]:
-        return dict(json.loads(subprocess.check_output([*T4NODE, "utxo-stats", "--json", *self._where])))
+        return dict(json.loads(subprocess.check_output([str(T4NODE), "utxo-stats", "--json", *self._where])))
 
 
 def _pick(rng: random.Random, weights: dict[Any, int]) -> Any:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from benchmarks.standin import TIP, lane_file
+from tests.evidence.standin import TIP, lane_file
 from validator.synthetic.chains import build_chain
 
 

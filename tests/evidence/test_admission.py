@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 from jsonschema import Draft202012Validator
 
-from benchmarks import capabilities
-from benchmarks.standin import TIP, run_standin_lanes
+from tests.evidence import capabilities
+from tests.evidence.standin import TIP, run_standin_lanes
 from tests.support.cli import ROOT, t4node, t4node_json
 from validator.evidence import corpus
 from validator.evidence.admission import Refused, claim_of

@@ -4,14 +4,14 @@ from collections import Counter
 import pbk
 import pytest
 
-from benchmarks.offline import faulty_verifier
-from benchmarks.shadow import run_shadow
 from script import flags
 from script import opcodes as op
 from script.hashes import to_hex
 from script.taproot import leaf_hash
 from script.transaction import Transaction, TxOut
 from tests.differential.targets import Spending
+from tests.evidence.planted import faulty_verifier
+from tests.evidence.shadow import run_shadow
 from tests.support.cli import t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_lines, data_path
 from tests.support.scripts import BARE, KEYS, P2SH, P2WSH, TAPSCRIPT, Draft, Program, asm

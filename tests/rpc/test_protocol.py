@@ -9,8 +9,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from benchmarks.bitcoind import running_bitcoind
-from tests.support.bitcoind import needs_bitcoind
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.rpc import ask, client_of
 from validator.node.rpc.cookie import authorization
 

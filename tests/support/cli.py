@@ -14,7 +14,7 @@ COMMAND = [
 ]
 
 
-def command_line(*arguments):
+def command_line(*arguments: object) -> list[str]:
     return [*COMMAND, *map(str, arguments)]
 
 

@@ -9,6 +9,7 @@ from validator.cli.evidence import json_option
 from validator.cli.options import Settings, common_options
 from validator.cli.output import DONE, INVALID, USAGE, Failure, show
 from validator.cli.spend_source import open_spend_source
+from validator.cli.txid import read_txid
 
 
 def selection_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -16,7 +17,9 @@ def selection_options(function: Callable[..., None]) -> Callable[..., None]:
     height = click.option(
         "--height", type=number, metavar="H", help="The record at H.  [default: the newest]"
     )
-    txid = click.option("--txid", metavar="TXID", help="Not a record, but this transaction of block H.")
+    txid = click.option(
+        "--txid", callback=read_txid, metavar="TXID", help="Not a record, but this transaction of block H."
+    )
     index = click.option("--input", "index", type=number, metavar="N", help="With --txid.  [default: 0]")
     return height(txid(index(function)))
 
@@ -82,7 +85,9 @@ def ledger(paths: tuple[Path, ...], as_json: bool) -> None:
     sys.exit(DONE if all(row["status"] == "cleared" for row in rows) else INVALID)
 
 
-def _selected(settings: Settings, height: int | None, txid: str | None, index: int | None) -> dict[str, Any]:
+def _selected(
+    settings: Settings, height: int | None, txid: bytes | None, index: int | None
+) -> dict[str, Any]:
     from validator.evidence.blockers import record_paths
     from validator.evidence.documents import read_document
 
@@ -99,17 +104,12 @@ def _selected(settings: Settings, height: int | None, txid: str | None, index: i
     )
 
 
-def _stored_input(settings: Settings, height: int, txid: str, index: int) -> dict[str, Any]:
-    from script.hashes import from_hex
+def _stored_input(settings: Settings, height: int, txid: bytes, index: int) -> dict[str, Any]:
     from validator.evidence.blockers import of_input
     from validator.spends.lookup import stored_spend
 
-    try:
-        wanted = from_hex(txid)
-    except ValueError:
-        raise click.BadParameter(f"{txid!r} is not 64 hex digits", param_hint="--txid") from None
     with open_spend_source(settings) as source:
-        spend, block_hash = stored_spend(source, wanted, height), source.block_hash(height)
+        spend, block_hash = stored_spend(source, txid, height), source.block_hash(height)
     if index >= len(spend.prevouts):
         raise click.BadParameter(f"its last input is {len(spend.prevouts) - 1}", param_hint="--input")
     return of_input(settings.network.name, height, block_hash, spend, index)

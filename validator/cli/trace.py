@@ -6,6 +6,7 @@ import click
 from validator.cli.options import Settings, common_options
 from validator.cli.output import DONE, INVALID, USAGE, Failure, to_json
 from validator.cli.spend_source import Completer, open_spend_source
+from validator.cli.txid import read_txid
 
 if TYPE_CHECKING:
     from validator.spends.spend import Spend
@@ -16,18 +17,11 @@ MAX_ITEMS_SHOWN = 2_000_000  # steps times stack items
 _COUNT = click.IntRange(0)
 
 
-def _txid(context: click.Context, parameter: click.Parameter, text: str | None) -> bytes | None:
-    from script.hashes import from_hex
-
-    try:
-        return None if text is None else from_hex(text)
-    except ValueError:
-        raise click.BadParameter("a txid is 64 hex digits") from None
-
-
 @click.command()
 @click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@click.option("--txid", callback=_txid, metavar="TXID", help="The transaction, in FILE or the stored block.")
+@click.option(
+    "--txid", callback=read_txid, metavar="TXID", help="The transaction, in FILE or the stored block."
+)
 @click.option("--line", "number", type=click.IntRange(1), metavar="N", help="The line of FILE.")
 @click.option("--height", type=_COUNT, metavar="H", help="The stored block that holds the transaction.")
 @click.option("--input", "index", type=_COUNT, default=0, show_default=True, metavar="N")

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from validator.evidence.artifact import checks_artifact
 from validator.evidence.documents import Document
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 TESTS = {
     "peer rotation": ["node/test_strangers.py::test_keeps_eight_peers_rotates_them_and_remembers_them"],
     "header serving": ["node/test_serving.py::test_getheaders"],

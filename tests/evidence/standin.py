@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ from typing import Any
 from script.block import Block
 from script.hashes import to_hex
 from script.transaction import outpoint
+from tests.support.cli import command_line
 from validator.chain.status import read_status
 from validator.consensus.networks import REGTEST
 from validator.node.blockserver import serve_blocks
@@ -20,7 +20,6 @@ from validator.synthetic.mining import write_blocks
 HEIGHTS = {"standin_baseline": 120, "standin_shakedown": 200, "standin_performance": 280}
 TIP = 320
 WINDOW = 3
-T4NODE = [sys.executable, "-c", "from validator.cli.main import main; main()"]
 
 
 def lane_file(chain: SyntheticChain) -> dict[str, Any]:
@@ -76,7 +75,7 @@ def run_t4node(*arguments: object) -> None:
 
 
 def _start(*arguments: object) -> subprocess.Popen[str]:
-    command = [*T4NODE, *map(str, arguments)]
+    command = command_line(*arguments)
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 

@@ -1,1 +1,0 @@
-from tests.support.bitcoind import *  # noqa: F403
