@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from typing import Any
 
@@ -15,6 +16,7 @@ COMMANDS = {
     "demo": "demo",
     "sync": "sync",
     "run": "run",
+    "rpc": "rpc",
     "import": "importing",
     "export": "export",
     "replay": "replay",
@@ -28,6 +30,7 @@ COMMANDS = {
     "blocker": "blocker",
     "evidence": "evidence",
 }
+_NETWORK_NAMES = {"regtest": "regtest", "testnet4": "testnet4", "testnet3": "testnet3", "testnet": "testnet3"}
 
 
 class _Commands(click.Group):
@@ -41,9 +44,11 @@ class _Commands(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["arguments"] = list(args)
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
+            _refuse_cores_style(error, ctx)
             message = f"options follow the command, as in `t4node COMMAND {error.option_name}`"
             raise click.UsageError(message, ctx) from None
 
@@ -55,10 +60,28 @@ class _Commands(click.Group):
         except BrokenPipeError:  # as after `| head`; click would exit 1, which here is a verdict
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
             sys.exit(PIPE_CLOSED)
+        except click.NoSuchOption as error:
+            _refuse_cores_style(error, ctx)
+            raise
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:
             raise explain(error) from error
+
+
+def _refuse_cores_style(error: click.NoSuchOption, ctx: click.Context) -> None:
+    """click reads -regtest as the letters -r, -e and so on, and complains of the first."""
+    for argument in ctx.meta["arguments"]:
+        name, _, value = argument.partition("=")
+        if not name.startswith(error.option_name):
+            continue
+        if network := _NETWORK_NAMES.get(value if name.lstrip("-") == "chain" else name.lstrip("-")):
+            advice = f"`t4node COMMAND --network {network}`"
+        elif re.fullmatch("-[a-z][a-z0-9-]{2,}", name):
+            advice = f"`t4node COMMAND -{name}`, with two dashes"
+        else:
+            continue
+        raise click.UsageError(f"{name} is in the style that `t4noded` takes. Here, write {advice}", ctx)
 
 
 @click.group(

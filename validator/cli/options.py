@@ -1,6 +1,7 @@
 """The options that every command shares. Each may also come from a T4NODE_* variable."""
 
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import click
 
 from validator.chain.defaults import default_resources
 from validator.cli.logs import start_logging
-from validator.consensus.networks import NETWORKS, REGTEST, Network
+from validator.consensus.networks import NETWORKS, REGTEST, TESTNET4, Network
 
 MAX_WORKERS = 64
 
@@ -28,6 +29,19 @@ class Settings:
     @property
     def datadir(self) -> Path:
         return self.given_datadir or default_datadir()
+
+    @property
+    def other_networks(self) -> str:
+        """A sentence that names the other chains in the data directory, or nothing if there are none."""
+        from storage.datadir import MARKER
+
+        others = [
+            name
+            for name in NETWORKS
+            if name != self.network.name and os.path.exists(self.datadir / name / MARKER)
+        ]
+        choices = " or ".join(f"--network {name}" for name in others)
+        return f"The data directory holds {' and '.join(others)}: give {choices}." if others else ""
 
     def is_inside_state(self, path: Path) -> bool:
         return path.resolve().is_relative_to((self.datadir / self.network.name).resolve())
@@ -49,49 +63,80 @@ to_height_option = option(
     "--to-height", type=click.IntRange(0), metavar="N", help="Stop at this height instead of the tip."
 )
 
-_COMMON = [
-    option("--network", type=click.Choice(list(NETWORKS)), default="testnet4", show_default=True),
-    option(
-        "--datadir",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="State goes in DIR/<network>.  [default: the platform's data directory]",
-    ),
-    option(
-        "--workers",
-        type=click.IntRange(0, MAX_WORKERS),
-        metavar="N",
-        help="Worker processes; 0 works in this one.  [default: one a core]",
-    ),
-    option(
-        "--dbcache",
-        type=click.IntRange(1),
-        metavar="MIB",
-        help="Memory for the coin cache.  [default: up to 1024, by the memory there is]",
-    ),
-    option(
-        "--testactivationheight",
-        multiple=True,
-        metavar="NAME@H",
-        help="On regtest, start bip34, dersig, cltv, csv or segwit at height H. Repeatable.",
-    ),
-    option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
-    option(
-        "--log-file",
-        type=click.Path(dir_okay=False, path_type=Path),
-        metavar="FILE",
-        help="Also log to this file, which is rotated.",
-    ),
-    option("--log-format", type=click.Choice(["text", "json"]), default="text", show_default=True),
-]
+
+def _shared(validates: bool) -> list[Decorator]:
+    """A command that validates no block still accepts the options for that, but does not list them."""
+    return [
+        option(
+            "--network",
+            type=click.Choice(list(NETWORKS)),
+            help="[default: the one that DIR/bitcoin.conf selects, or testnet4]",
+        ),
+        option(
+            "--datadir",
+            type=click.Path(file_okay=False, path_type=Path),
+            metavar="DIR",
+            help="State goes in DIR/<network>.  [default: the platform's data directory]",
+        ),
+        option(
+            "--workers",
+            type=click.IntRange(0, MAX_WORKERS),
+            hidden=not validates,
+            metavar="N",
+            help="Worker processes; 0 works in this one.  [default: one a core]",
+        ),
+        option(
+            "--dbcache",
+            type=click.IntRange(1),
+            hidden=not validates,
+            metavar="MIB",
+            help="Memory for the coin cache.  [default: up to 1024, by the memory there is]",
+        ),
+        option(
+            "--testactivationheight",
+            multiple=True,
+            hidden=not validates,
+            metavar="NAME@H",
+            help="On regtest, start bip34, dersig, cltv, csv or segwit at height H. Repeatable.",
+        ),
+        option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+        option(
+            "--log-file",
+            type=click.Path(dir_okay=False, path_type=Path),
+            hidden=not validates,
+            metavar="FILE",
+            help="Also log to this file, which is rotated.",
+        ),
+        option(
+            "--log-format",
+            type=click.Choice(["text", "json"]),
+            hidden=not validates,
+            default="text",
+            show_default=True,
+        ),
+    ]
 
 
-def common_options(function: Callable[..., None]) -> Callable[..., None]:
+def _configured_network(datadir: Path) -> str:
+    if not os.path.exists(datadir / "bitcoin.conf"):
+        return TESTNET4.name
+    from validator.cli.config.sources import CHAIN_OPTIONS, Sources
+
+    sources = Sources(CHAIN_OPTIONS)
+    sources.read_files(datadir, default_chain=TESTNET4.chain_name)
+    return sources.network.name
+
+
+def reading_options(function: Callable[..., None]) -> Callable[..., None]:
+    return common_options(function, validates=False)
+
+
+def common_options(function: Callable[..., None], validates: bool = True) -> Callable[..., None]:
     """Adds the shared options, and passes them on as a first argument of type Settings."""
 
     @functools.wraps(function)
     def run(
-        network: str,
+        network: str | None,
         datadir: Path | None,
         workers: int | None,
         dbcache: int | None,
@@ -102,6 +147,8 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
         **others: Any,
     ) -> None:
         click.get_current_context().meta["json"] = as_json
+        datadir = datadir and datadir.expanduser()
+        network = network or _configured_network(datadir or default_datadir())
         if testactivationheight and network != REGTEST.name:
             raise click.UsageError("--testactivationheight needs --network regtest")
         try:
@@ -109,9 +156,7 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--testactivationheight") from None
         fitted = default_resources(workers)
-        settings = Settings(
-            rules, datadir and datadir.expanduser(), fitted.workers, dbcache or fitted.dbcache, as_json
-        )
+        settings = Settings(rules, datadir, fitted.workers, dbcache or fitted.dbcache, as_json)
         log_file = log_file and log_file.expanduser()
         if log_file and settings.is_inside_state(log_file):
             raise click.UsageError(f"{log_file} is inside the node's own directory; log elsewhere")
@@ -119,7 +164,7 @@ def common_options(function: Callable[..., None]) -> Callable[..., None]:
         function(settings, **others)
 
     command: Callable[..., None] = run
-    for add in reversed(_COMMON):
+    for add in reversed(_shared(validates)):
         command = add(command)
     return command
 

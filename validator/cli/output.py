@@ -35,9 +35,10 @@ def explain(error: Exception) -> Failure:
     from storage.blockfiles import UnreadableInput
     from storage.errors import DatadirRefused, StorageError
     from validator.chain.workers import WorkerDied
+    from validator.cli.config.kinds import ConfigError
     from validator.evidence.documents import BadDocument
 
-    if isinstance(error, UnreadableInput | DatadirRefused | BadDocument):
+    if isinstance(error, UnreadableInput | DatadirRefused | BadDocument | ConfigError):
         return Failure(str(error), USAGE)
     if isinstance(error, StorageError | WorkerDied):
         return Failure(str(error), ENVIRONMENT)

@@ -10,6 +10,7 @@ from p2p.errors import CannotListen
 from validator.cli.collector import AT_THE_TIP, tuned_collector
 from validator.cli.output import ENVIRONMENT, Failure
 from validator.cli.session import Session, StopRequest, writing
+from validator.node.rpc.cookie import COOKIE_FILE
 from validator.node.settings import NodeSettings
 
 # After each system call, the loop waits this long for a thread that is busy with a slow call. Python's
@@ -65,6 +66,8 @@ async def _run(
     async with open_full_node(session.chain, settings) as node, AsyncExitStack() as stack:
         if settings.rpc.enabled:
             address = await stack.enter_async_context(serving(node))
+            if settings.rpc.cookie_file and str(settings.rpc.cookie_file) != COOKIE_FILE:
+                session.status.facts["rpc_cookie_file"] = str(settings.rpc.cookie_file)
             session.status.publish(rpc_address=str(address))
             log.info("RPC, the status page and /metrics are at http://%s/", address)
         on_ready()

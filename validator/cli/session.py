@@ -56,7 +56,8 @@ def reading(settings: Settings, workers: int = 0) -> Iterator[Chain]:
     """A chain that already exists, for a command that leaves it as it is."""
     datadir = Datadir(settings.datadir, settings.network.name)
     if datadir.read_marker() is None:
-        raise Failure(f"there is no chain in {datadir.path}; run `sync` or `import` first", USAGE)
+        advice = f". {others}" if (others := settings.other_networks) else "; run `sync` or `import` first"
+        raise Failure(f"there is no chain in {datadir.path}{advice}", USAGE)
     with Chain(settings.datadir, settings.network, workers) as chain:
         yield chain
 

@@ -1,6 +1,6 @@
 import click
 
-from validator.cli.options import Settings, common_options
+from validator.cli.options import Settings, reading_options
 from validator.cli.output import show
 
 # Without --json, only what a person looks for.
@@ -23,7 +23,7 @@ _SHOWN = (
 
 
 @click.command()
-@common_options
+@reading_options
 def command(settings: Settings) -> None:
     """Show where the node stands, running or not."""
     from validator.chain.status import read_status
@@ -32,8 +32,7 @@ def command(settings: Settings) -> None:
     if settings.as_json:
         show(status, as_json=True)
     elif status["chainstate_status"] == "missing" and status["runtime_status"] == "not_running":
-        click.echo(
-            f"There is no chain in {settings.datadir / settings.network.name} yet: run `sync` or `import`."
-        )
+        advice = f". {others}" if (others := settings.other_networks) else " yet: run `sync` or `import`."
+        click.echo(f"There is no chain in {settings.datadir / settings.network.name}{advice}")
     else:
         show({name: status.get(name) for name in _SHOWN}, as_json=False)

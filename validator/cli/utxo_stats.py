@@ -1,12 +1,12 @@
 import click
 
-from validator.cli.options import Settings, common_options
+from validator.cli.options import Settings, reading_options
 from validator.cli.output import show
 
 
 @click.command()
 @click.option("--muhash", is_flag=True, help="Also compute MuHash3072, which takes much longer.")
-@common_options
+@reading_options
 def command(settings: Settings, muhash: bool) -> None:
     """Hash the UTXO set as Core's gettxoutsetinfo does."""
     from validator.chain.stats import utxo_stats

@@ -42,7 +42,6 @@ class Activity:
         self._chain, self._clock = chain, clock
         self._started = self._clock.steady()
         self._unwinding = False
-        self.chain_tx_count = sum(entry.tx_count for entry in chain.active)
         self.blocks = self.transactions = self.inputs = self.block_bytes = self.reorganisation_count = 0
         self.page_views = 0
         self.rejections = Counter[str]()  # by kind
@@ -84,11 +83,9 @@ class Activity:
             self._unwinding = False
             self.blocks += 1
             self.transactions += event.tx_count
-            self.chain_tx_count += event.tx_count
             self.inputs += event.input_count
             self.block_bytes += event.size
         elif isinstance(event, Disconnected):
-            self.chain_tx_count -= event.entry.tx_count
             if not self._unwinding:
                 self._unwinding = True
                 self.reorganisation_count += 1

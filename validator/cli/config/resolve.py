@@ -19,8 +19,9 @@ from validator.cli.config.kinds import ConfigError
 from validator.cli.config.sources import CONF_FILE, Sources
 from validator.cli.config.unhonoured import HARMLESS, REFUSED, check_none_is_refused, names
 from validator.cli.options import MAX_WORKERS, default_datadir
-from validator.consensus.networks import NETWORKS, Network
+from validator.consensus.networks import Network
 from validator.mining.options import MiningOptions
+from validator.node.rpc.cookie import COOKIE_FILE
 from validator.node.settings import NodeSettings
 from validator.node.web.options import Credential, RpcOptions
 from validator.policy.options import BLOCKS_ONLY_MAX_BYTES, PoolOptions
@@ -29,7 +30,7 @@ Value = TypeVar("Value")
 Fields = dict[str, Any]
 
 KNOWN = {*HONOURED, *names(HARMLESS), *names(REFUSED), "h", "?", "help-debug"}
-_NETWORK_OF_CHAIN = {network.chain_name: network for network in NETWORKS.values()}
+_CJDNS = parse_subnet("fc00::/8")
 _SECRETS = ("rpcauth", "rpcpassword")
 
 
@@ -56,18 +57,9 @@ def _datadir(sources: Sources) -> Path:
     return kinds.path(given) if given else default_datadir()
 
 
-def network_of(sources: Sources) -> Network:
-    if sources.chain not in _NETWORK_OF_CHAIN:
-        which = (
-            "mainnet, which is the default for bitcoind's options" if sources.chain == "main" else "signet"
-        )
-        raise ConfigError(f"t4node does not run on {which}. Give -testnet4, -testnet or -regtest")
-    return _NETWORK_OF_CHAIN[sources.chain]
-
-
 def resolve(sources: Sources, datadir: Path, listen_by_default: bool = True) -> NodeSettings:
     """Raises ConfigError."""
-    network = _adjusted(network_of(sources), sources)
+    network = _adjusted(sources.network, sources)
     check_none_is_refused(sources)
     parts: dict[str, Fields] = defaultdict(dict)
     for option in HONOURED.values():
@@ -205,6 +197,10 @@ def _pool(fields: Fields, sources: Sources, peers: PeerOptions) -> PoolOptions:
 
 def _rpc(fields: Fields, sources: Sources) -> RpcOptions:
     allow, bind = _each(sources, "rpcallowip", parse_subnet), _each(sources, "rpcbind", _endpoint)
+    if sources.switch("cjdnsreachable", False) and any(each.network_address in _CJDNS for each in allow):
+        raise ConfigError(
+            "-rpcallowip names part of fc00::/8, which with -cjdnsreachable is a public network"
+        )
     if bind and not allow:
         sources.notes.append("-rpcbind is ignored without -rpcallowip, so RPC stays on loopback")
     elif allow and not bind:
@@ -214,7 +210,7 @@ def _rpc(fields: Fields, sources: Sources) -> RpcOptions:
         allow=allow,
         bind=bind if allow else (),
         credentials=_each(sources, "rpcauth", _credential),
-        cookie_file=file_option(sources, "rpccookiefile", ".cookie"),
+        cookie_file=file_option(sources, "rpccookiefile", COOKIE_FILE),
     )
 
 

@@ -6,12 +6,14 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from validator.cli.config.kinds import ConfigError, is_on
+from validator.consensus.networks import NETWORKS, Network
 
 CONF_FILE = "bitcoin.conf"
 MAX_CONF_BYTES = 16 << 20
 
 # Core's name for each network's section, and the option that selects it
 _SELECTORS = {"regtest": "regtest", "signet": "signet", "test": "testnet", "testnet4": "testnet4"}
+CHAIN_OPTIONS = ("chain", "includeconf", *_SELECTORS.values())
 _SECTIONS = ("main", *_SELECTORS)
 # Outside a section these are meant for mainnet, so they never apply to a test network.
 _NETWORK_ONLY = ("addnode", "bind", "connect", "port", "rpcbind", "rpcport", "wallet", "walletdir")
@@ -160,6 +162,14 @@ class Sources:
         return chosen[0] if chosen else None
 
     # Asking
+
+    @property
+    def network(self) -> Network:
+        for network in NETWORKS.values():
+            if network.chain_name == self.chain:
+                return network
+        which = "mainnet, which is the default for bitcoind's options" if self.chain == "main" else self.chain
+        raise ConfigError(f"t4node does not run on {which}. Give -testnet4, -testnet or -regtest")
 
     def _places(self, name: str) -> list[Given]:
         """In order of precedence."""

@@ -26,7 +26,7 @@ HARMLESS = {
         "maxtxfee mintxfee spendzeroconfchange txconfirmtarget unsafesqlitesync walletbroadcast "
         "walletcrosschain walletdir walletrbf walletrejectlongchains"
     ),
-    "Without them a node is only harder to reach.": "discover natpmp",
+    "Without them a node is only harder to reach.": "cjdnsreachable discover natpmp",
     "They only adjust a feature that is absent.": (
         "i2pacceptincoming proxyrandomize torpassword "
         "zmqpubhashblockhwm zmqpubhashtxhwm zmqpubrawblockhwm zmqpubrawtxhwm zmqpubsequencehwm"
@@ -35,7 +35,7 @@ HARMLESS = {
 
 REFUSED = {
     "Connections are made directly, over IPv4 and IPv6.": (
-        "cjdnsreachable i2psam listenonion onion onlynet privatebroadcast proxy torcontrol"
+        "i2psam listenonion onion onlynet privatebroadcast proxy torcontrol"
     ),
     "Names are always looked up.": "nodns",
     "Peers are grouped by address, not by a map.": "asmap",

@@ -1,16 +1,10 @@
 """The calls that read the header tree and the coins."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
-
 import trio
 
 from script.coin import Coin
 from script.hashes import to_hex
 from script.transaction import outpoint
-from validator.chain.chain import Chain
 from validator.chain.stats import utxo_stats
 from validator.chain.tree import Entry
 from validator.mempool.entry import POOL_HEIGHT
@@ -20,12 +14,11 @@ from validator.node.rpc.describe import (
     Describer,
     Facts,
     amount,
-    describe_difficulty,
     describe_header,
-    real,
 )
 from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.lookup import snapshot_of_tip
+from validator.node.rpc.progress import folder_size
 from validator.node.rpc.values import UINT32, integer, parse_hash
 
 # The hashes that each hash_type gives. "both" is ours: two calls might see different tips.
@@ -35,60 +28,6 @@ HASH_TYPES = {
     "both": ["hash_serialized_3", "muhash"],
     "none": [],
 }
-
-
-class _Growth(NamedTuple):
-    """Core's chainTxData: the transactions in the chain at some time, and how many come each second."""
-
-    time: int
-    tx_count: int
-    rate: float
-
-
-_GROWTH = {
-    "testnet4": _Growth(1772013387, 14_191_421, 0.01848579579528412),
-    "testnet3": _Growth(1772051651, 536_108_416, 0.02691479016257117),
-}
-_UNKNOWN_GROWTH = _Growth(0, 0, 0.001)
-
-
-def getblockchaininfo(context: Context) -> Facts:
-    """The tip, the best header, and how far validation has come."""
-    chain, tip = context.chain, context.chain.tip
-    return {
-        "chain": "test" if chain.network.name == "testnet3" else chain.network.name,
-        "blocks": tip.height,
-        "headers": chain.tree.best_header.height,
-        "bestblockhash": to_hex(tip.hash),
-        **describe_difficulty(tip.bits),
-        "time": tip.time,
-        "mediantime": tip.median_time(),
-        "verificationprogress": real(_progress(chain, context.activity.chain_tx_count, int(context.clock()))),
-        "initialblockdownload": context.node.in_initial_download,
-        "chainwork": f"{tip.work:064x}",
-        "size_on_disk": _folder_size(chain.store.datadir.path / "blocks"),
-        "pruned": False,
-        "warnings": [],
-    }
-
-
-def _progress(chain: Chain, tx_count: int, now: int) -> float:
-    """Core's GuessVerificationProgress."""
-    known, tip = _GROWTH.get(chain.network.name, _UNKNOWN_GROWTH), chain.tip
-    if tx_count <= known.tx_count:
-        return min(tx_count / (known.tx_count + (now - known.time) * known.rate), 1.0)
-    age = now - tip.time
-    if abs(age) <= 2 * 3600:
-        age = max(chain.tree.best_header.height - tip.height, 0) * chain.network.block_spacing
-    return tx_count / (tx_count + max(age, 0) * known.rate)
-
-
-def _folder_size(folder: Path) -> int:
-    size = 0
-    for file in os.scandir(folder):
-        with suppress(FileNotFoundError):  # LevelDB deletes files as it compacts
-            size += file.stat().st_size
-    return size
 
 
 def getblockcount(context: Context) -> int:
@@ -180,12 +119,11 @@ async def gettxoutsetinfo(
         **{name: getattr(stats, name) for name in hashes},
         "total_amount": amount(stats.total_sats),
         "transactions": stats.transactions,
-        "disk_size": _folder_size(store.datadir.path / "coins"),
+        "disk_size": folder_size(store.datadir.path / "coins"),
     }
 
 
 CALLS = [
-    Call(getblockchaininfo),
     Call(getblockcount),
     Call(getbestblockhash),
     Call(getblockhash),

@@ -6,6 +6,7 @@ from validator.node.rpc import (
     blocks,
     blockstats,
     changes,
+    deployments,
     descriptors,
     estimates,
     generate,
@@ -14,6 +15,7 @@ from validator.node.rpc import (
     network,
     orphans,
     process,
+    progress,
     proofs,
     queries,
     scanning,
@@ -26,6 +28,8 @@ from validator.node.rpc import (
 SECTIONS = {
     "Blockchain": [
         *queries.CALLS,
+        *progress.CALLS,
+        *deployments.CALLS,
         *blocks.CALLS,
         *waiting.CALLS,
         *blockstats.CALLS,

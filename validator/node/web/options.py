@@ -5,6 +5,8 @@ from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import NamedTuple
 
+from validator.node.rpc.cookie import COOKIE_FILE
+
 
 class Credential(NamedTuple):
     """A user, and the HMAC-SHA256 of the password under the salt, in hex."""
@@ -28,7 +30,7 @@ class RpcOptions:
     user: str = ""
     password: str = ""
     credentials: tuple[Credential, ...] = ()
-    cookie_file: Path | None = Path(".cookie")  # relative to the node's folder
+    cookie_file: Path | None = Path(COOKIE_FILE)  # relative to the node's folder
     cookie_mode: int = 0o600
     whitelists: tuple[str, ...] = ()  # each is USER:CALL,CALL...
     whitelist_default: bool | None = None  # whether a user without a whitelist is refused every call
