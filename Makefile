@@ -98,3 +98,8 @@ worst: $(VENV)/.dev
 
 full-size: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.full_size $(ONLY)
+
+.PHONY: conformance
+# CORE names a checkout of Bitcoin Core, and ONLY some groups or tests. See docs/conformance.md.
+conformance: $(VENV)/.product
+	$(BIN)/python -m tests.conformance.run $(addprefix --core ,$(CORE)) $(ONLY)
