@@ -36,25 +36,15 @@ def numbered_files(directory: Path, prefix: str) -> dict[int, Path]:
 
 
 def numbered_path(directory: Path, prefix: str, number: int) -> Path:
-    return directory / f"{prefix}{number:05}.dat"
+    return directory / _name(prefix, number)
+
+
+def _name(prefix: str, number: int) -> str:
+    return f"{prefix}{number:05}.dat"
 
 
 def locate(number: int, offset: int, record: bytes) -> bytes:
     return _LOCATION.pack(number, offset, len(record), zlib.crc32(record))
-
-
-def read_record(directory: Path, prefix: str, location: bytes) -> bytes:
-    """Safe to call from any thread or process."""
-    number, offset, size, checksum = _LOCATION.unpack(location)
-    path = numbered_path(directory, prefix, number)
-    try:
-        with path.open("rb", buffering=0) as file:
-            record = os.pread(file.fileno(), size, offset)
-    except FileNotFoundError:
-        raise Damaged(f"{path} is missing") from None
-    if len(record) != size or zlib.crc32(record) != checksum:
-        raise Damaged(f"the {size} bytes at offset {offset} of {path} do not match their checksum")
-    return record
 
 
 class FlatFiles:
@@ -94,7 +84,26 @@ class FlatFiles:
         return self._descriptor
 
     def read(self, location: bytes) -> bytes:
-        return read_record(self.directory, self.prefix, location)
+        """Safe to call from any thread."""
+        number, offset, size, checksum = _LOCATION.unpack(location)
+        record = self.read_part(location, 0, size)
+        if len(record) == size and zlib.crc32(record) == checksum:
+            return record
+        if not (path := numbered_path(self.directory, self.prefix, number)).exists():
+            raise Damaged(f"{path} is missing")
+        raise Damaged(f"the {size} bytes at offset {offset} of {path} do not match their checksum")
+
+    def read_part(self, location: bytes, start: int, end: int) -> bytes:
+        """Unchecked, and short if the file is short or missing: the caller needs a checksum of its own."""
+        number, offset, _, _ = _LOCATION.unpack(location)
+        try:
+            descriptor = os.open(f"{self.directory}/{_name(self.prefix, number)}", os.O_RDONLY)
+        except FileNotFoundError:
+            return b""
+        try:
+            return os.pread(descriptor, end - start, offset + start)
+        finally:
+            os.close(descriptor)
 
     def sync(self) -> None:
         if self._unsynced and self._descriptor is not None:

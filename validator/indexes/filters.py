@@ -1,0 +1,62 @@
+"""BIP158's basic filter for each block, and BIP157's chain of filter headers."""
+
+from itertools import chain
+from typing import NamedTuple
+
+from script.coin import script_of
+from script.hashes import hash256
+from validator.chain.contents import Contents, Need
+from validator.chain.tree import Entry
+from validator.indexes import golomb
+from validator.indexes.index import Index
+from validator.indexes.rows import Rows
+
+_FILTER, _LINK = b"f", b"h"
+_LEFT_OUT = (b"", b"\x6a")  # by their first byte: empty scripts, and those that begin with OP_RETURN
+
+
+class Link(NamedTuple):
+    """A block's place in the chain of filters."""
+
+    filter_hash: bytes
+    header: bytes
+
+
+def scripts_in(contents: Contents) -> set[bytes]:
+    """Every script that a block pays to or spends from."""
+    scripts = set(chain.from_iterable(contents.output_scripts))
+    scripts.update(map(script_of, chain.from_iterable(contents.spent_coins())))
+    return scripts
+
+
+class FilterIndex(Index):
+    """Filters are kept by block, so those of stale blocks stay. Any thread may read them."""
+
+    name, folder = "basic block filter index", "blockfilter"
+    needs = Need.OUTPUT_SCRIPTS | Need.SPENT_COINS
+
+    @staticmethod
+    def rows_of(height: int, block_hash: bytes, contents: Contents) -> Rows:
+        # BIP158 keeps spent scripts that begin with OP_RETURN, but no valid block has one.
+        scripts = [script for script in scripts_in(contents) if script[:1] not in _LEFT_OUT]
+        return {_key(_FILTER, height, block_hash): golomb.encode(block_hash, scripts)}
+
+    def _add(self, entry: Entry, rows: Rows) -> None:
+        (encoded,) = rows.values()
+        before = self.link(entry.parent) if entry.parent else Link(b"", bytes(32))
+        assert before
+        filter_hash = hash256(encoded)
+        rows[_key(_LINK, entry.height, entry.hash)] = filter_hash + hash256(filter_hash + before.header)
+        self.rows.add(rows, len(encoded))
+
+    def filter(self, entry: Entry) -> bytes | None:
+        return self.rows.get(_key(_FILTER, entry.height, entry.hash))
+
+    def link(self, entry: Entry) -> Link | None:
+        row = self.rows.get(_key(_LINK, entry.height, entry.hash))
+        return Link(row[:32], row[32:]) if row else None
+
+
+def _key(kind: bytes, height: int, block_hash: bytes) -> bytes:
+    """The height keeps neighbours together on disk."""
+    return kind + height.to_bytes(4) + block_hash

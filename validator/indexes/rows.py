@@ -1,0 +1,78 @@
+"""One index's database, behind a buffer that a thread writes out."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from operator import itemgetter
+from pathlib import Path
+
+from storage.datadir import sync_directory
+from storage.errors import REBUILD_ADVICE, StateDamaged, StorageError
+from storage.leveldb import Database
+from storage.survey import Survey
+
+Rows = dict[bytes, bytes]
+
+BUFFER_BYTES = 12 << 20
+_ROW_COST = 200  # bytes of memory, with a usual key and value
+_MARK = b"\x00"
+_first_byte = itemgetter(0)
+
+
+class RowStore:
+    """Rows can be read as soon as they are added, from any thread. They reach the disk with a mark, at once."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            survey = Survey(path, _MARK)
+        except StateDamaged as error:
+            cure = f"delete {path}, which is then built again, or {REBUILD_ADVICE}"
+            raise StorageError(f"{error.args[0]}; {cure}") from None
+        path.mkdir(parents=True, exist_ok=True)
+        self._database = Database(survey, max_file_size=32 << 20, write_buffer_size=16 << 20)
+        sync_directory(path.parent)
+        self.mark = survey.mark  # the last that was given
+        self._buffer: Rows = {}
+        self._buffer_bytes = 0
+        self._leaving: Rows = {}  # with the thread
+        self._thread = ThreadPoolExecutor(1)
+        self._write: Future[None] | None = None
+
+    def get(self, key: bytes) -> bytes | None:
+        return self._buffer.get(key) or self._leaving.get(key) or self._database.get(key)
+
+    def add(self, rows: Rows, large_bytes: int = 0) -> None:
+        self._buffer |= rows
+        self._buffer_bytes += _ROW_COST * len(rows) + large_bytes
+
+    @property
+    def is_full(self) -> bool:
+        return self._buffer_bytes >= BUFFER_BYTES
+
+    @property
+    def is_writing(self) -> bool:
+        return self._write is not None and not self._write.done()
+
+    def flush(self, mark: bytes) -> None:
+        """Start writing the buffer, once the write before has ended. If that one failed, raise its error."""
+        self._wait()
+        if self._buffer or mark != self.mark:
+            self._leaving, self.mark = self._buffer, mark
+            self._buffer, self._buffer_bytes = {}, 0
+            self._write = self._thread.submit(self._write_out, self._leaving, mark)
+
+    def _write_out(self, rows: Rows, mark: bytes) -> None:
+        with self._database.writing(len(rows), mark) as (put, _):
+            for key in sorted(rows, key=_first_byte):  # LevelDB is faster when neighbours come together
+                put(key, rows[key])
+        self._leaving = {}
+
+    def _wait(self) -> None:
+        if self._write:
+            self._write.result()
+
+    def close(self, mark: bytes) -> None:
+        try:
+            self.flush(mark)
+            self._wait()
+        finally:
+            self._thread.shutdown()
+            self._database.close()
