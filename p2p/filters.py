@@ -35,7 +35,9 @@ class FilterServer(Part):
     A request that reaches past what has been indexed gets silence.
     """
 
-    def __init__(self, chain: ServedChain, may_serve: Callable[[Entry], bool], filters: Filters | None) -> None:
+    def __init__(
+        self, chain: ServedChain, may_serve: Callable[[Entry], bool], filters: Filters | None
+    ) -> None:
         self._chain, self._may_serve, self._filters = chain, may_serve, filters
         self.services = int(Service.COMPACT_FILTERS) if filters else 0
 

@@ -22,7 +22,9 @@ def encode(block_hash: bytes, items: Collection[bytes]) -> bytes:
     values = sorted(_hashed(block_hash, items, len(items)))
     # Each gap is its quotient in ones, a zero, and its remainder. The high bit makes `bin` keep the zeros.
     high = 2 << P
-    bits = "".join(["1" * (gap >> P) + bin(high | gap & _REMAINDER)[3:] for gap in map(sub, values, [0, *values])])
+    bits = "".join(
+        ["1" * (gap >> P) + bin(high | gap & _REMAINDER)[3:] for gap in map(sub, values, [0, *values])]
+    )
     size = (len(bits) + 7) // 8
     return compact_size(len(items)) + (int(bits or "0", 2) << -len(bits) % 8).to_bytes(size)
 

@@ -138,7 +138,7 @@ class Indexes:
         return bool(entries)
 
     def _take_in(self, job: _Job) -> None:
-        """A reorganisation may have overtaken the job. What no longer fits is dropped, and asked for again."""
+        """A reorganisation may have overtaken the job. What no longer fits is dropped and asked for again."""
         for entry, made in zip(job.entries, job.task.result(), strict=True):
             for index in self.all:
                 if index.name in made and index.reach == entry.height - 1 and self._view.is_active(entry):

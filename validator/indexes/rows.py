@@ -18,7 +18,7 @@ _first_byte = itemgetter(0)
 
 
 class RowStore:
-    """Rows can be read as soon as they are added, from any thread. They reach the disk with a mark, at once."""
+    """Any thread can read a row as soon as it is added. Rows reach the disk together with a mark."""
 
     def __init__(self, path: Path) -> None:
         try:

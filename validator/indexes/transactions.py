@@ -68,7 +68,9 @@ class SpenderIndex(_PlaceIndex):
     @staticmethod
     def rows_of(height: int, block_hash: bytes, contents: Contents) -> Rows:
         places = _places(height, block_hash, contents)
-        return {point: place for spends, place in zip(contents.spends, places, strict=True) for point in spends}
+        return {
+            point: place for spends, place in zip(contents.spends, places, strict=True) for point in spends
+        }
 
     def find(self, outpoint: bytes) -> Confirmed | None:
         found = self._read(outpoint)

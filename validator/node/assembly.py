@@ -8,6 +8,8 @@ import trio
 from p2p.compact.spares import Spares
 from script.transaction import Transaction
 from validator.chain.chain import Chain
+from validator.indexes.index import Index
+from validator.indexes.indexes import Indexes
 from validator.mempool.admission import Admission
 from validator.mempool.estimator import SAVE_SECONDS, Estimator
 from validator.mempool.follower import Follower
@@ -21,6 +23,9 @@ from validator.node.node import Node, started
 from validator.node.relay import Relay, next_rebroadcast
 from validator.node.scheduler import Scheduler
 from validator.node.settings import NodeSettings
+
+# A call waits this long for an index that is within this many blocks of the tip.
+INDEX_PATIENCE, INDEX_NEARLY_THERE = 2.0, 2000
 
 
 class FullNode(Node):
@@ -45,6 +50,10 @@ class FullNode(Node):
         nursery.start_soon(self.activity.keep_samples)
         self.commands = Commands(settings, chain.view, lambda: self.in_initial_download, nursery)
 
+        self.indexes = Indexes(chain, settings.indexes)
+        on_close.callback(self.indexes.close)
+        nursery.start_soon(self._catch_up_indexes)
+
         self.pool = Mempool(chain.view, self.clock, settings.pool)
         self.admission = Admission(self.pool, Scripts().check)
         self.follower = Follower(self.admission)
@@ -61,6 +70,20 @@ class FullNode(Node):
         on_close.callback(self.relay.subscription.cancel)
 
         self.miner = Miner(chain.view, self.pool.chunks, settings.mining, self.clock)
+
+    async def _catch_up_indexes(self) -> None:
+        indexes = self.indexes
+        while not indexes.synced:
+            indexes.advance()
+            await trio.lowlevel.checkpoint()
+            await self.until(lambda: indexes.can_advance() or indexes.synced)
+
+    async def caught_up(self, index: Index) -> bool:
+        """Whether the index holds every block of the active chain. It waits if that is about to be so."""
+        if not index.synced and self.chain.tip.height - index.reach <= INDEX_NEARLY_THERE:
+            with trio.move_on_after(INDEX_PATIENCE):
+                await self.until(lambda: index.synced)
+        return index.synced
 
     def _start_estimator(self) -> Estimator:
         estimator = Estimator(self.pool, self.settings.folder, lambda: self.in_initial_download)

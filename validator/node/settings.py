@@ -9,6 +9,7 @@ from pathlib import Path
 from p2p.options import PeerOptions
 from validator.chain.defaults import MOST_CACHE
 from validator.consensus.networks import Network
+from validator.indexes.options import IndexOptions
 from validator.mining.options import MiningOptions
 from validator.node.web.options import RpcOptions
 from validator.policy.options import PoolOptions
@@ -33,6 +34,7 @@ class NodeSettings:
     peers: PeerOptions = field(default_factory=PeerOptions)
     pool: PoolOptions = field(default_factory=PoolOptions)
     mining: MiningOptions = field(default_factory=MiningOptions)
+    indexes: IndexOptions = field(default_factory=IndexOptions)
     rpc: RpcOptions = field(default_factory=RpcOptions)
 
     @property

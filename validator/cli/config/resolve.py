@@ -20,6 +20,7 @@ from validator.cli.config.sources import CONF_FILE, Sources
 from validator.cli.config.unhonoured import HARMLESS, REFUSED, check_none_is_refused, names
 from validator.cli.options import MAX_WORKERS, default_datadir
 from validator.consensus.networks import Network
+from validator.indexes.options import IndexOptions
 from validator.mining.options import MiningOptions
 from validator.node.rpc.cookie import COOKIE_FILE
 from validator.node.settings import NodeSettings
@@ -84,6 +85,7 @@ def resolve(sources: Sources, datadir: Path, listen_by_default: bool = True) -> 
             peers=peers,
             pool=_pool(parts["pool"], sources, peers),
             mining=MiningOptions(**parts["mining"]),
+            indexes=IndexOptions(**parts["indexes"]),
             rpc=_rpc(parts["rpc"], sources),
         )
     except ValueError as error:

@@ -77,9 +77,9 @@ async def scanblocks(
     filtertype: str = "basic",
     options: dict[str, Any] | None = None,
 ) -> object:
-    """With the action "start", the blocks in a range that may pay to or spend from the scan objects, which are
-    as for scantxoutset. The option `filter_false_positives` reads each such block to make sure. "status" gives
-    a scan's progress, or null, and "abort" ends it early. It needs -blockfilterindex."""
+    """With the action "start", the blocks in a range that may pay to or spend from the scan objects, which
+    are as for scantxoutset. The option `filter_false_positives` reads each such block to make sure. "status"
+    gives a scan's progress, or null, and "abort" ends it early. It needs -blockfilterindex."""
     scan = context.state(_FilterScan)
     if action == "status":
         return {"progress": scan.progress, "current_height": scan.height} if scan.running else None
@@ -89,7 +89,9 @@ async def scanblocks(
     if action != "start":
         raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid action '{action}'")
     if scan.running:
-        raise RpcError(ErrorCode.INVALID_PARAMETER, 'Scan already in progress, use action "abort" or "status"')
+        raise RpcError(
+            ErrorCode.INVALID_PARAMETER, 'Scan already in progress, use action "abort" or "status"'
+        )
     filters, view = _filter_index(context, filtertype), context.view
     is_exact = expect((options or {}).get("filter_false_positives", False), bool)
     if not view.at(start := integer(start_height)):
@@ -115,7 +117,12 @@ async def scanblocks(
     finally:
         scan.running = False
     completed = done == len(entries)
-    return {"from_height": start, "to_height": scan.height, "relevant_blocks": relevant, "completed": completed}
+    return {
+        "from_height": start,
+        "to_height": scan.height,
+        "relevant_blocks": relevant,
+        "completed": completed,
+    }
 
 
 def _search(
@@ -173,7 +180,9 @@ async def gettxspendingprevout(
             if found.wtxid not in txids:
                 parsed = await work_on(context, len(found.raw) // 10, partial(Transaction.parse, found.raw))
                 txids[found.wtxid] = parsed.txid
-            output = output | spent_by(txids[found.wtxid], found.raw) | {"blockhash": to_hex(found.block.hash)}
+            output = (
+                output | spent_by(txids[found.wtxid], found.raw) | {"blockhash": to_hex(found.block.hash)}
+            )
         answers.append(output)
         if found or count % 256 == 0:
             await trio.lowlevel.checkpoint()

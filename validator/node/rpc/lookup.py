@@ -11,6 +11,7 @@ _NO_INDEX = (
     "No such mempool transaction. "
     "Use -txindex or provide a block hash to enable blockchain transaction queries"
 )
+_INDEXING = "No such mempool transaction. Blockchain transactions are still in the process of being indexed"
 
 
 class Found(NamedTuple):
@@ -22,7 +23,12 @@ async def find_transaction(context: Context, txid: bytes) -> Found | str:
     """From the mempool or the index. If it is in neither, the answer is Core's account of where it looked."""
     if waiting := context.node.pool.by_txid.get(txid):
         return Found(waiting.raw, None)
-    return _NO_INDEX
+    if (index := context.node.indexes.txids) is None:
+        return _NO_INDEX
+    is_ready = await context.node.caught_up(index)
+    if confirmed := index.find(txid):
+        return Found(confirmed.raw, confirmed.block)
+    return "No such mempool or blockchain transaction" if is_ready else _INDEXING
 
 
 async def snapshot_of_tip(context: Context) -> CoinSnapshot:
