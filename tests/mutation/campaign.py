@@ -16,14 +16,19 @@ from tests.mutation.mutants import ROOT, find_mutants
 
 COPIED = ["script", "storage", "p2p", "validator", "benchmarks", "tests", "fixtures"]
 RULE_TESTS = [f"consensus/test_{name}.py" for name in ("blocks", "spending", "headers", "transactions")]
+KNOWN = "known/test_answers.py"
 # The tests that are tried on a mutant, by the first pattern that its file matches
 TESTS = {
     "script/batch.py": ["script/test_batch.py"],
     "script/multiply.py": ["script/test_batch.py"],
-    "script/*": ["script/test_*.py", *RULE_TESTS[:2]],
-    "validator/chain/worker.py": [*RULE_TESTS, "chain/test_parallel.py"],
+    "script/*": ["script/test_*.py", KNOWN, *RULE_TESTS[:2]],
+    "validator/chain/examiner.py": [*RULE_TESTS, "chain/test_parallel.py"],
+    "validator/chain/scripts.py": ["chain/test_receipts.py"],
     "validator/policy/*": ["policy/test_*.py", "mempool/test_*.py"],
-    "*": [*RULE_TESTS, "chain/test_fork_choice.py"],
+    "validator/consensus/*": [*RULE_TESTS, KNOWN, "chain/test_fork_choice.py", "chain/test_receipts.py"],
+    "validator/chain/stats.py": [KNOWN],
+    "validator/chain/*": [*RULE_TESTS, "chain/test_fork_choice.py"],
+    "*": [KNOWN],
 }
 SLOW = {"test_batch.py", "test_linear.py"}  # tried only where they are named
 # Loaded once here, and not in each fork. None of our own packages may be.
@@ -78,8 +83,9 @@ def enter_copy(copy):
     sys.path[:] = [str(copy), *(path for path in sys.path if Path(path) != ROOT)]
     for name in [name for name in sys.modules if name.partition(".")[0] in COPIED]:
         del sys.modules[name]
-    os.environ.setdefault("T4NODE_TEST_DATA", str(ROOT.parent / "shared" / "data"))
-    os.environ |= {"BITCOIND": str(copy / "none"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    # The tests of a fresh clone must be enough, so they get neither bitcoind nor the public test data.
+    os.environ |= dict.fromkeys(["BITCOIND", "T4NODE_TEST_DATA"], str(copy / "none"))
+    os.environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "CI": ""}
     for name in LIBRARIES:
         importlib.import_module(name)
 

@@ -29,7 +29,7 @@ _BY_FUNCTION = {
     "validator/consensus/headers.py Link.__init__": {"ignores parent": "genesis starts a period anyway"},
     "validator/consensus/sigops.py legacy_cost": {"takes any(tx.script_sigs) as True": SHORTCUT},
     "validator/consensus/sigops.py spending_cost": {"ignores len(script) == 23": SHORTCUT},
-    "validator/chain/ledger.py Ledger.apply": {
+    "validator/chain/utxos.py Utxos.apply": {
         "takes not all(coins) as False": "the block is applied, then unwound when its worker rejects it",
         "takes not all(coins) or self._network.bip34 > 1 as True": SHORTCUT,
         "shifted to self._network.bip34 >= 1": SHORTCUT,

@@ -7,8 +7,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
+# In these files of the chain, only the named functions decide a verdict.
+PARTS = {
+    "validator/chain/utxos.py": {"Utxos.apply", "Utxos._revert", "Utxos._bip34_block", "_present"},
+    "validator/chain/scripts.py": {"honoured"},
+}
 # Conditions and calls are also taken apart here. Elsewhere only refusals and bounds are.
-RULES = ["validator/consensus/*.py", "script/batch.py", "script/script_code.py", "validator/chain/ledger.py"]
+RULES = ["validator/consensus/*.py", "script/batch.py", "script/script_code.py", *PARTS]
 RULES += ["validator/policy/*.py"]
 SCRIPTS = ["script/*.py"]
 NO_RULES = {"script/trace.py", "validator/consensus/rejection.py", "validator/policy/refusal.py"}
@@ -32,8 +37,8 @@ CREDULOUS = {
 }
 # The pipeline's own part in a verdict: (file, function, the end of the name of a call, what replaces it)
 BYPASSED = {
-    ("validator/chain/worker.py", "Worker._settle", ".settle", "True"),
-    ("validator/chain/worker.py", "Worker._judge", "check_spending", "None"),
+    ("validator/chain/examiner.py", "Examiner._settle", ".settle", "True"),
+    ("validator/chain/examiner.py", "Examiner._judge", "check_spending", "None"),
     (
         "validator/consensus/examination.py",
         "ExaminedBlock.__init__",
@@ -43,6 +48,24 @@ BYPASSED = {
     ("validator/chain/tree.py", "HeaderTree.accept", "check_proof_of_work", "None"),
     ("validator/chain/tree.py", "HeaderTree.accept", "check_header_in_context", "None"),
     ("script/batch.py", "BatchVerifier._sum_is_zero", "urandom", "(1).to_bytes(16) * self.pending"),
+    ("validator/chain/scripts.py", "_Runner.run", "has_valid_scripts", "None"),
+    ("validator/chain/scripts.py", "_receipt", "pack_u32", "b''"),
+    ("validator/chain/scripts.py", "_receipt", "output_of", "b''"),
+}
+# Values that nothing but an outside answer can show to be right. Each is changed wherever its file has it.
+SPOILED = {
+    "p2p/cipher.py": [b"bitcoin_v2_shared_secret", "garbage_terminators", "session_id", 224, 0xFFFF_FFFF],
+    "script/batch.py": ["BIP0340/challenge"],
+    "script/sighash.py": ["TapSighash", 41, b"\xab"],
+    "script/taproot.py": ["TapLeaf", "TapBranch", "TapTweak", b"\x50"],
+    "script/templates.py": [b"\x51\x02\x4e\x73"],
+    "validator/chain/stats.py": [1_103_717, 384, 50],
+    "validator/consensus/networks.py": [
+        *("tb", "bcrt", b"\x6f", b"\xc4", "test", "1c163f28", "0b110907", "fabfb5da", 393743547, 414098458),
+        *(600, 2016, 144, 210_000, 150, 21_111, 330_776, 581_885, 770_112, 834_624),
+    ],
+    "validator/consensus/work.py": [256],
+    "validator/descriptors/addresses.py": [0x2BC830A3],
 }
 
 
@@ -145,19 +168,38 @@ def _in_function(file, name, function, rules):
             yield from _conditions_and_calls(node, rules)
 
 
+def _spoiled(file, tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and node.value in SPOILED.get(file, ()):
+            value = node.value
+            other = (
+                value + 1
+                if isinstance(value, int)
+                else value[:-1] + ("1" if isinstance(value, str) else b"1")
+            )
+            yield f"spoils {value!r}", node, repr(other)
+
+
+def _faults(file, name, node, rules):
+    yield from _spoiled(file, node)
+    if name not in PARTS.get(file, {name}) and not any((file, name) == each[:2] for each in BYPASSED):
+        return
+    if isinstance(node, ast.FunctionDef):
+        yield from _in_function(file, name, node, rules)
+    elif not file.startswith("validator/chain") and any(map(Path(file).match, RULES + SCRIPTS)):
+        yield from _in_constant(name, node.value)
+
+
 def find_mutants(root=ROOT):
     files = {str(path.relative_to(root)) for pattern in RULES + SCRIPTS for path in root.glob(pattern)}
-    files = sorted(files - NO_RULES | {file for file, *_ in BYPASSED})
+    files = sorted(files - NO_RULES | {file for file, *_ in BYPASSED} | SPOILED.keys())
     trees = {file: ast.parse((root / file).read_bytes()) for file in files}
     holders = [file for file in files if file.startswith(("validator/consensus", "validator/policy"))]
     rules = {name for file in holders for name, _ in _definitions(trees[file])}
     mutants, repeats = [], Counter()
     for file, tree in trees.items():
         for name, node in _definitions(tree):
-            if isinstance(node, ast.FunctionDef):
-                faults = _in_function(file, name, node, rules)
-            else:
-                faults = () if file.startswith("validator/chain") else _in_constant(name, node.value)
+            faults = _faults(file, name, node, rules)
             for change, target, replacement in sorted(faults, key=lambda fault: fault[1].lineno):
                 repeats[key := (file, name, change)] += 1
                 ordinal = f" ({repeats[key]})" if repeats[key] > 1 else ""

@@ -4,7 +4,7 @@ import ast
 
 from tests.consensus.rules_page import rules_by_phase
 from tests.mutation.equivalent import EQUIVALENT
-from tests.mutation.mutants import BYPASSED, CREDULOUS, LIMITS, ROOT, find_mutants
+from tests.mutation.mutants import BYPASSED, CREDULOUS, LIMITS, ROOT, SPOILED, find_mutants
 
 MUTANTS = find_mutants()
 NAMES = {mutant.name for mutant in MUTANTS}
@@ -20,6 +20,8 @@ def test_every_named_fault_finds_its_place():
     assert {f"{file} {name}: accepts everything" for file, name in CREDULOUS} <= NAMES
     assert {f"{file} {name}: bypasses {call}" for file, name, call, _ in BYPASSED} <= NAMES
     assert {mutant.function for mutant in MUTANTS} >= LIMITS
+    spoiled = {(mutant.file, mutant.node.value) for mutant in MUTANTS if mutant.change.startswith("spoils")}
+    assert spoiled == {(file, value) for file, values in SPOILED.items() for value in values}
 
 
 def test_every_rule_is_switched_off_in_turn():
