@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from validator.cli.indexing import index_options, keeping_indexes
 from validator.cli.options import Settings, common_options, to_height_option
 from validator.cli.output import DONE, INVALID, USAGE, show
 
@@ -16,8 +17,9 @@ log = logging.getLogger(__name__)
     "paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH..."
 )
 @to_height_option
+@index_options
 @common_options
-def command(settings: Settings, paths: tuple[Path, ...], to_height: int | None) -> None:
+def command(settings: Settings, paths: tuple[Path, ...], to_height: int | None, **indexes: bool) -> None:
     """Validate block files or a Core blocks folder.
 
     Files are in Core's framing, plain or compressed. Goes on past an invalid block, ends on the valid chain
@@ -29,7 +31,8 @@ def command(settings: Settings, paths: tuple[Path, ...], to_height: int | None) 
     started = time.monotonic()
     with StopRequest() as stop, writing(settings, to_height) as session:
         session.status.publish(sync_status="blocks_syncing")
-        result = import_blocks(session.chain, paths, stop.keep_going)
+        with keeping_indexes(session.chain, indexes, stop.keep_going):
+            result = import_blocks(session.chain, paths, stop.keep_going)
         session.status.publish(sync_status="blocks_idle")
     for rejection in result.header_rejections:
         log.warning("rejected: %s", rejection)

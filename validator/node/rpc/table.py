@@ -10,6 +10,7 @@ from validator.node.rpc import (
     descriptors,
     estimates,
     generate,
+    indexes,
     mempool,
     mining,
     network,
@@ -38,6 +39,7 @@ SECTIONS = {
         *orphans.CALLS,
         *proofs.CALLS,
         *scanning.CALLS,
+        *indexes.CALLS,
         *activity.CALLS,
     ],
     "Control": [
@@ -60,5 +62,6 @@ SECTIONS = {
         *addresses.CALLS,
         *descriptors.CALLS,
         *estimates.CALLS,
+        *indexes.UTIL_CALLS,
     ],
 }

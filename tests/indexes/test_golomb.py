@@ -1,0 +1,39 @@
+"""BIP158's coded sets."""
+
+import random
+
+from script.block import Block
+from validator.consensus.networks import NETWORKS
+from validator.indexes import golomb
+
+
+def test_the_filter_of_testnet3s_genesis_block():
+    block = Block.parse(NETWORKS["testnet3"].genesis)
+    assert golomb.encode(block.hash, block.transactions[0].script_pubkeys).hex() == "019dfca8"
+
+
+def test_an_empty_filter_matches_nothing():
+    assert golomb.encode(bytes(32), []) == b"\x00"
+    assert golomb.matching([(bytes(32), b"\x00")], [b"x"]) == []
+
+
+def test_many_filters_in_step_match_as_each_does_alone():
+    rng, filters, contents = random.Random(0), [], []
+    for count in [0, 1, 300, 253] + [rng.randrange(120) for _ in range(100)]:
+        key, items = rng.randbytes(32), [rng.randbytes(22) for _ in range(count)]
+        filters.append((key, golomb.encode(key, items)))
+        contents.append(items)
+    # Items chosen to fall into the top third leave a gap whose code is too long for one window.
+    key, candidates = rng.randbytes(32), [rng.randbytes(22) for _ in range(400)]
+    items = [item for item in candidates if golomb._hashed(key, [item], 3)[0] > 2 * golomb.M][:60]
+    filters.append((key, golomb.encode(key, items)))
+    contents.append(items)
+    assert golomb.decode(filters[-1][1])[0] >> golomb.P > 57
+
+    for (key, encoded), items in zip(filters, contents, strict=True):
+        assert golomb.decode(encoded) == sorted(golomb._hashed(key, items, len(items)))
+    for pick in (0, -1):
+        places = [place for place, items in enumerate(contents) if items and place % 2 == 0]
+        assert golomb.matching(filters, [contents[place][pick] for place in places]) == places
+    assert golomb.matching(filters, [contents[2][7]]) == [2]
+    assert golomb.matching(filters, []) == []
