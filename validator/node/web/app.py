@@ -57,6 +57,10 @@ class App:
         if not request.is_whole:
             message = b"Without a password, a request may be %d bytes at most\n" % STRANGERS_BODY_BYTES
             return Response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
+        if path.startswith("/rest/") and self._context.settings.rpc.rest:
+            from validator.node.web.rest import answer_rest
+
+            return await answer_rest(request, self._context)
         if path not in ("/", "/metrics"):
             return Response(HTTPStatus.NOT_FOUND)
         if request.method not in ("GET", "HEAD"):
