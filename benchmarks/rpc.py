@@ -36,9 +36,11 @@ def seconds(client: RpcClient, body: bytes) -> float:
     return perf_counter() - started
 
 
-def best_seconds(clients: list[RpcClient], body: bytes, before: bytes) -> list[float]:
+def best_seconds(
+    clients: list[RpcClient], body: bytes, before: bytes, budget: float = SECONDS_A_CALL
+) -> list[float]:
     turns: list[list[float]] = []
-    while len(turns) < 5 or sum(map(sum, turns)) < SECONDS_A_CALL:
+    while len(turns) < 5 or sum(map(sum, turns)) < budget:
         turns.append([(seconds(client, before), seconds(client, body))[1] for client in clients])
     return [min(times) for times in zip(*turns, strict=True)]
 
