@@ -103,3 +103,21 @@ full-size: $(VENV)/.dev
 # CORE names a checkout of Bitcoin Core, and ONLY some groups or tests. See docs/conformance.md.
 conformance: $(VENV)/.product
 	$(BIN)/python -m tests.conformance.run $(addprefix --core ,$(CORE)) $(ONLY)
+
+.PHONY: clients
+# Real clients, unmodified, against a node on loopback. Each has an environment of its own.
+CLIENTS = electrumx bdk bitcoinlib python_bitcoinlib
+PACKAGE_electrumx = e-x[leveldb]==2.0.0
+PACKAGE_bdk = bdkpython==3.1.1
+PACKAGE_bitcoinlib = bitcoinlib==0.7.10
+PACKAGE_python_bitcoinlib = python-bitcoinlib==0.12.2
+
+build/clients/%/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check '$(PACKAGE_$*)'
+	@touch $@
+
+clients: $(VENV)/.product $(CLIENTS:%=build/clients/%/.installed)
+	for client in $(CLIENTS); do \
+	    build/clients/$$client/bin/python -m tests.clients.$$client $(abspath $(BIN))/python || exit 1; \
+	done
