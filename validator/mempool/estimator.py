@@ -38,8 +38,8 @@ class Estimator:
         self._medium = Horizon("medium", periods=24, scale=2, decay=0.9952, enough=0.1)
         self._long = Horizon("long", periods=42, scale=24, decay=0.99931, enough=0.1)
         self.horizons = (self._short, self._medium, self._long)
-        self._watched: set[Entry] = set()
-        self._waiting: Counter[tuple[int, int]] = Counter()  # the same, by height of arrival and bucket
+        self._watched: dict[bytes, tuple[int, int]] = {}  # by txid: the height of arrival, and the bucket
+        self._waiting: Counter[tuple[int, int]] = Counter()  # how many have each such pair
         self._height = 0  # the greatest that we have seen
         self._first = 0  # of the first block in this run that held a watched transaction
         self._earlier = (0, 0)  # the first and last height of the record that was loaded
@@ -50,18 +50,23 @@ class Estimator:
         view = self._pool.view
         is_current = view.tip.time >= int(self._pool.clock()) - _MAX_TIP_AGE
         is_current = is_current and view.tip.height >= view.best_header.height - 1
-        if entry.height == self._height and is_current and not self._is_in_initial_download():
-            self._watched.add(entry)
-            self._waiting[_place(entry)] += 1
+        is_new = entry.height == self._height and entry.txid not in self._watched
+        if is_new and is_current and not self._is_in_initial_download():
+            place = self._watched[entry.txid] = _place(entry)
+            self._waiting[place] += 1
 
     def note_block(self, height: int, entries: list[Entry]) -> None:
-        """`entries` are those of the pool that it holds. A reorganisation's blocks teach us nothing."""
+        """`entries` are those of the pool that it holds.
+
+        As in Core, a block at a height that we have seen is ignored, and what it holds seems to wait on.
+        """
         if height <= self._height:
             return
         self._height = height
         rates: dict[tuple[int, int], list[int]] = {}
         for entry in entries:
-            if entry in self._watched:
+            if entry.txid in self._watched:
+                self._stop_watching(entry.txid)
                 rates.setdefault(_place(entry), []).append(rate_of(entry.fee, entry.vsize))
         for horizon in self.horizons:
             horizon.note_block()
@@ -69,17 +74,25 @@ class Estimator:
                 horizon.note_mined(bucket, height - came_at, some)
         if rates and not self._first:
             self._first = height
+        # Only such leftovers get this old. Core keeps them until it stops.
+        while self._watched and next(iter(self._watched.values()))[0] < height - _MAX_HISTORY_AGE:
+            self._stop_watching(next(iter(self._watched)))
 
     def _note_removal(self, entry: Entry, why: Removal) -> None:
-        if entry not in self._watched:
-            return
-        self._watched.remove(entry)
-        place = _place(entry)
+        if why is not Removal.BLOCK and entry.txid in self._watched:
+            self._give_up(entry.txid)
+
+    def _give_up(self, txid: bytes) -> None:
+        came_at, bucket = self._stop_watching(txid)
+        for horizon in self.horizons:
+            horizon.note_left(bucket, self._height - came_at)
+
+    def _stop_watching(self, txid: bytes) -> tuple[int, int]:
+        place = self._watched.pop(txid)
         self._waiting[place] -= 1
         if not self._waiting[place]:
             del self._waiting[place]
-        for horizon in self.horizons if why is not Removal.BLOCK else ():
-            horizon.note_left(place[1], self._height - entry.height)
+        return place
 
     def raw(self, horizon: Horizon, target: int, threshold: float) -> Estimate:
         waiting: Counter[int] = Counter()
@@ -137,8 +150,8 @@ class Estimator:
 
     def save_at_exit(self) -> None:
         """What is still waiting counts as not mined, since we shall not see how long it takes."""
-        for entry in list(self._watched):
-            self._note_removal(entry, Removal.EXPIRY)
+        for txid in list(self._watched):
+            self._give_up(txid)
         self.save()
 
     def _load(self) -> None:
