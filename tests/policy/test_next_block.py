@@ -30,8 +30,8 @@ def test_is_not_in_the_pool():
 
 def test_replaces_only_if_it_may():
     rule = next_block.replaces_only_if_it_may
-    assert verdict(rule, True, True) is verdict(rule, False, False) is None
-    assert verdict(rule, True, False) == "bip125-replacement-disallowed"
+    assert verdict(rule, True) is None
+    assert verdict(rule, False) == "bip125-replacement-disallowed"
 
 
 def test_has_its_coins():

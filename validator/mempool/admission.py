@@ -4,30 +4,32 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Final
 
-from script.errors import ScriptErrorCode
 from script.transaction import Transaction
+from validator.chain.scripts import ScriptChecker
 from validator.mempool.entry import Entry
 from validator.mempool.outcome import Outcome, PackageOutcome, State
 from validator.mempool.pool import Mempool, Removal
 from validator.mempool.proposal import Proposal, totals
 from validator.mempool.screening import Candidate, Screening
+from validator.mempool.scripts import Scripts
 from validator.policy import dust, fees, limits, packages, replacement, standard, truc
 from validator.policy.packages import Package
 from validator.policy.refusal import Category, Refusal
-
-# Given a transaction, its coins and script flags: the first input that fails and its error, or None
-ScriptCheck = Callable[[Transaction, Sequence[bytes], int], tuple[int, ScriptErrorCode] | None]
 
 _ALONE: Final[dict[bytes, Entry]] = {}
 
 
 class Admission:
-    """The pool's door. Each method does its whole work before it returns, and none raises `Refusal`."""
+    """The pool's door. Each method does its whole work before it returns, and none raises `Refusal`.
 
-    def __init__(self, pool: Mempool, check_scripts: ScriptCheck) -> None:
+    Await `prepare` with the transactions first, and their scripts will not hold up the event loop.
+    """
+
+    def __init__(self, pool: Mempool, checker: ScriptChecker) -> None:
         self.pool = pool
-        self._check_scripts = check_scripts
         self._screening = Screening(pool)
+        self._scripts = Scripts(checker, self._screening)
+        self.prepare = self._scripts.prepare
         # Told of each new transaction that nothing but its own fee rate will get mined
         self.on_unaided: list[Callable[[Entry], None]] = []
 
@@ -127,7 +129,7 @@ class Admission:
         screening, options = self._screening, self.pool.options
         new: list[Entry] = []
         try:
-            candidate = screening.examine(tx, raw or tx.serialize(), _ALONE, may_replace=True)
+            candidate = screening.examine(tx, raw, _ALONE, may_replace=True)
             entry = candidate.entry
             new.append(entry)
             fee, vsize = entry.modified_fee, entry.vsize
@@ -178,7 +180,7 @@ class Admission:
         try:
             packages.check_package(package)
             for tx in package:
-                candidate = screening.examine(tx, tx.serialize(), earlier, may_replace=not is_test)
+                candidate = screening.examine(tx, b"", earlier, may_replace=not is_test)
                 entry = earlier[tx.txid] = candidate.entry
                 if is_test:
                     screening.check_fee_floors(entry.modified_fee, entry.vsize)
@@ -232,7 +234,7 @@ class Admission:
         return proposal.replaced
 
     def _check_its_scripts(self, candidate: Candidate) -> None:
-        failure = self._check_scripts(candidate.tx, candidate.coins, standard.STANDARD_FLAGS)
+        failure = self._scripts.check(candidate)
         standard.passes_the_standard_flags(candidate.tx, candidate.spent_scripts, failure)
 
     def _enter(self, entries: list[Entry], replaced: Sequence[Entry], time: int | None = None) -> None:

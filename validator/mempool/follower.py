@@ -58,10 +58,11 @@ class Follower:
         pool = self._pool
         is_needed = event.tx_count > 1 and (pool.by_txid or self._disconnected)
         txids = event.contents.txids if is_needed or pool.deltas else []
-        for listener in self.on_block:
-            listener(event.entry.height, [entry for txid in txids if (entry := pool.by_txid.get(txid))])
+        mined = [entry for txid in txids if (entry := pool.by_txid.get(txid))]
         if txids:
-            pool.remove_for_block(txids, event.contents.spends)
+            pool.remove_for_block(mined, txids, event.contents.spends)
+        for listener in self.on_block:
+            listener(event.entry.height, mined)
         for txid in txids if self._disconnected else ():
             self._forget(txid)
         pool.note_block()

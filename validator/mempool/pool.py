@@ -126,9 +126,11 @@ class Mempool:
     def remove_with_descendants(self, entries: Iterable[Entry], why: Removal) -> None:
         self.remove(with_descendants(entries), why)
 
-    def remove_for_block(self, txids: Sequence[bytes], spends: Sequence[Sequence[bytes]]) -> None:
-        """Drop a block's transactions, and those that it has made impossible."""
-        self.remove([entry for txid in txids if (entry := self.by_txid.get(txid))], Removal.BLOCK)
+    def remove_for_block(
+        self, mined: list[Entry], txids: Sequence[bytes], spends: Sequence[Sequence[bytes]]
+    ) -> None:
+        """Drop the entries that a block has `mined`, and those that it has made impossible."""
+        self.remove(mined, Removal.BLOCK)
         for points in spends if self.spenders else ():
             for point in points:
                 if conflict := self.spenders.get(point):

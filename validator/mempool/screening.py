@@ -1,6 +1,7 @@
 """The quick checks of one transaction against the chain and the pool: Core's PreChecks."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -13,6 +14,9 @@ from validator.mempool.entry import POOL_HEIGHT, Entry
 from validator.mempool.pool import Mempool, saturated
 from validator.policy import dust, fees, next_block, standard, truc
 from validator.policy.next_block import LockPoints
+from validator.policy.refusal import Refusal
+
+MAX_AHEAD_BYTES = 1_000_000
 
 
 @dataclass(slots=True)
@@ -46,19 +50,71 @@ def lock_points(tx: Transaction, coins: Sequence[bytes], view: TipView) -> LockP
 
 
 class Screening:
-    """Turns transactions into candidates, or raises `Refusal`. It changes nothing."""
+    """Turns transactions into candidates, or raises `Refusal`. It does not change the pool."""
 
     def __init__(self, pool: Mempool) -> None:
         self._pool = pool
         self._tip, self._median_time = pool.view.tip, pool.view.median_time()
+        self._ahead: dict[bytes, Candidate] = {}  # by txid, the oldest first
+        self._ahead_entries: dict[bytes, Entry] = {}
+        self._ahead_bytes = 0
+
+    def look_ahead(self, transactions: Sequence[Transaction]) -> list[Candidate]:
+        """Those that would pass `examine` if all before them entered. The work is kept for when they come."""
+        self._note_tip()
+        found = []
+        for tx in transactions:
+            self._take_ahead(tx.txid)
+            with suppress(Refusal):
+                found.append(candidate := self._examine(tx, b"", self._ahead_entries, may_replace=True))
+                self._ahead[tx.txid], self._ahead_entries[tx.txid] = candidate, candidate.entry
+                self._ahead_bytes += tx.size
+        while self._ahead_bytes > MAX_AHEAD_BYTES:  # some never came
+            self._take_ahead(next(iter(self._ahead)))
+        return found
 
     def examine(
         self, tx: Transaction, raw: bytes, earlier: Mapping[bytes, Entry], may_replace: bool
     ) -> Candidate:
         """All that comes before the fee floors. `earlier` has the members of its package so far, by txid."""
-        pool, view, options = self._pool, self._pool.view, self._pool.options
+        self._note_tip()
+        candidate = self._take_ahead(tx.txid)
+        if candidate is None or candidate.tx is not tx or not self._still_holds(candidate.entry, earlier):
+            return self._examine(tx, raw, earlier, may_replace)
+        candidate.conflicts = self._conflicts(tx, may_replace)
+        return candidate
+
+    def _note_tip(self) -> None:
+        view = self._pool.view
         if view.tip is not self._tip:
             self._tip, self._median_time = view.tip, view.median_time()
+            self._ahead, self._ahead_entries, self._ahead_bytes = {}, {}, 0
+
+    def _take_ahead(self, txid: bytes) -> Candidate | None:
+        if candidate := self._ahead.pop(txid, None):
+            self._ahead_bytes -= len(self._ahead_entries.pop(txid).raw)
+        return candidate
+
+    def _still_holds(self, entry: Entry, earlier: Mapping[bytes, Entry]) -> bool:
+        """On one tip, only its parents, its priority and its conflicts can have changed."""
+        pool = self._pool
+        for parent in entry.parents:
+            if (pool.by_txid.get(parent.txid) or earlier.get(parent.txid)) is not parent:
+                return False
+        return entry.modified_fee == entry.fee + pool.deltas.get(entry.txid, 0)
+
+    def _conflicts(self, tx: Transaction, may_replace: bool) -> list[Entry]:
+        pool = self._pool
+        next_block.is_not_in_the_pool(tx.wtxid in pool.by_wtxid, tx.txid in pool.by_txid)
+        if pool.spenders.keys().isdisjoint(tx.outpoints):
+            return []
+        next_block.replaces_only_if_it_may(may_replace)
+        return list(dict.fromkeys(filter(None, map(pool.spenders.get, tx.outpoints))))
+
+    def _examine(
+        self, tx: Transaction, raw: bytes, earlier: Mapping[bytes, Entry], may_replace: bool
+    ) -> Candidate:
+        pool, view, options = self._pool, self._pool.view, self._pool.options
         height = self._tip.height + 1
 
         next_block.is_a_loose_transaction(tx)
@@ -67,9 +123,7 @@ class Screening:
             standard.check_standard(tx, its_dust, options)
         standard.is_not_tiny(tx)
         next_block.is_final_in_the_next_block(tx, height, self._median_time)
-        next_block.is_not_in_the_pool(tx.wtxid in pool.by_wtxid, tx.txid in pool.by_txid)
-        conflicts = [spender for point in tx.outpoints if (spender := pool.spenders.get(point))]
-        next_block.replaces_only_if_it_may(bool(conflicts), may_replace)
+        conflicts = self._conflicts(tx, may_replace)
         coins, parents = self._find_coins(tx, earlier)
         locks = lock_points(tx, coins, view)
         next_block.is_unlocked_in_the_next_block(locks, height, self._median_time)
@@ -83,10 +137,9 @@ class Screening:
         standard.has_a_standard_sigops_cost(cost)
         weight = fees.adjusted_weight(tx.weight, cost, options.bytes_per_sigop)
         spends_coinbase = any(map(is_from_coinbase, coins))
+        raw = raw or tx.serialize()
         entry = Entry(tx, raw, fee, modified_fee, cost, weight, parents, its_dust, locks, spends_coinbase)
-        return Candidate(
-            tx, entry, coins, scripts, list(dict.fromkeys(conflicts)) if conflicts else conflicts
-        )
+        return Candidate(tx, entry, coins, scripts, conflicts)
 
     def check_fee_floors(self, fee: int, vsize: int) -> None:
         fees.meets_the_pool_minimum(fee, vsize, self._pool.min_fee())

@@ -1,27 +1,56 @@
-"""Runs the scripts of a transaction that asks to enter the pool."""
+"""Runs the scripts of transactions that ask to enter the pool, in a worker where that spares the loop."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
 
-from script.coin import amount_of, script_of
-from script.curve import Verifier
-from script.errors import ScriptErrorCode
-from script.machine import Machine
+import trio
+
 from script.transaction import Transaction
-from validator.consensus.inputs import Funding, check_scripts
-from validator.consensus.rejection import Rejection
+from validator.chain.scripts import ScriptChecker, ScriptFailure
+from validator.mempool.screening import Candidate, Screening
+from validator.policy.standard import STANDARD_FLAGS
+
+# Up to this many bytes, the scripts of a call or of a peer's batch run at once. They take a few milliseconds
+# at worst, and mostly less than the way to a worker and back.
+QUICK_BYTES = 1_000
+MAX_VERDICTS = 4096
 
 
 class Scripts:
-    def __init__(self) -> None:
-        self._verifier = Verifier()
+    """A wtxid fixes a transaction's bytes and the outputs that it spends, so its verdict holds for good.
 
-    def check(
-        self, tx: Transaction, coins: Sequence[bytes], flags: int
-    ) -> tuple[int, ScriptErrorCode] | None:
-        funding = Funding(0, list(map(amount_of, coins)), list(map(script_of, coins)))
-        try:
-            check_scripts(tx, funding, Machine(flags, self._verifier))
-        except Rejection as rejection:
-            assert rejection.input_index is not None and rejection.script_error
-            return rejection.input_index, rejection.script_error
-        return None
+    These verdicts serve the pool alone. What a block may skip is `ScriptChecker`'s business.
+    """
+
+    def __init__(self, checker: ScriptChecker, screening: Screening) -> None:
+        self._checker, self._screening = checker, screening
+        self._verdicts: OrderedDict[bytes, ScriptFailure | None] = OrderedDict()
+        # One batch at a time, in order of asking. So each peer gets its turn, and a block that needs the
+        # worker waits for one batch at most.
+        self._worker = trio.Lock()
+
+    def check(self, candidate: Candidate) -> ScriptFailure | None:
+        wtxid = candidate.tx.wtxid
+        if wtxid not in self._verdicts:
+            self._remember(wtxid, self._checker.check(candidate.tx, candidate.coins, STANDARD_FLAGS))
+        return self._verdicts[wtxid]
+
+    async def prepare(self, transactions: Sequence[Transaction]) -> None:
+        """Get the verdicts that judging these, in this order, will ask for. It changes no outcome."""
+        if sum([tx.size for tx in transactions]) <= QUICK_BYTES:
+            return
+        async with self._worker:
+            new = [c for c in self._screening.look_ahead(transactions) if c.tx.wtxid not in self._verdicts]
+            if not new:
+                return
+            task = self._checker.check_in_worker([(c.entry.raw, c.coins) for c in new], STANDARD_FLAGS)
+            done = trio.Event()
+            task.when_done(lambda _: done.set())
+            await done.wait()
+            for candidate, failure in zip(new, task.result(), strict=True):
+                self._remember(candidate.tx.wtxid, failure)
+
+    def _remember(self, wtxid: bytes, failure: ScriptFailure | None) -> None:
+        self._verdicts[wtxid] = failure
+        if len(self._verdicts) > MAX_VERDICTS:
+            self._verdicts.popitem(last=False)

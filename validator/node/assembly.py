@@ -15,7 +15,6 @@ from validator.mempool.estimator import SAVE_SECONDS, Estimator
 from validator.mempool.follower import Follower
 from validator.mempool.persistence import Persistence
 from validator.mempool.pool import Mempool
-from validator.mempool.scripts import Scripts
 from validator.mining.templates import Miner
 from validator.node.activity import Activity
 from validator.node.commands import Commands
@@ -55,7 +54,7 @@ class FullNode(Node):
         nursery.start_soon(self._catch_up_indexes)
 
         self.pool = Mempool(chain.view, self.clock, settings.pool)
-        self.admission = Admission(self.pool, Scripts().check)
+        self.admission = Admission(self.pool, chain.scripts)
         self.follower = Follower(self.admission)
         on_close.callback(self.follower.close)
         self.persistence = Persistence(self.admission, settings.folder)
@@ -94,7 +93,8 @@ class FullNode(Node):
         return estimator
 
     async def prepare_for(self, transactions: Sequence[Transaction]) -> None:
-        """Wait until the pool can judge these, which it cannot halfway through a reorganisation."""
+        """Have a worker run their scripts, and wait out a reorganisation. The pool can then judge them."""
+        await self.admission.prepare(transactions)
         if self.follower.is_reorganising:
             await self.until(lambda: not self.follower.is_reorganising)
 

@@ -54,9 +54,9 @@ def is_not_in_the_pool(has_wtxid: bool, has_txid: bool) -> None:
         raise Refusal(Category.CONFLICT, "txn-same-nonwitness-data-in-mempool")
 
 
-def replaces_only_if_it_may(has_conflicts: bool, may_replace: bool) -> None:
-    """A package that is only being tested replaces nothing."""
-    if has_conflicts and not may_replace:
+def replaces_only_if_it_may(may_replace: bool) -> None:
+    """If it conflicts with the pool, it is not in a package that is only being tested."""
+    if not may_replace:
         raise Refusal(Category.MEMPOOL_POLICY, "bip125-replacement-disallowed")
 
 
