@@ -4,8 +4,11 @@ from collections.abc import Callable
 
 import trio
 
-from p2p.engine import Engine
-from p2p.errors import Disconnect
+from p2p import limits
+from p2p.budget import BufferBudget
+from p2p.engine import END_OF_INPUT, Engine
+from p2p.errors import Disconnect, Stopping
+from p2p.messages import COMMANDS, Message
 from p2p.peer import Peer
 from p2p.transport import Transport
 
@@ -27,23 +30,28 @@ class Signal:
 
 
 class Connection:
+    """Reads and writes at once, so that two nodes that both have much to send cannot block each other."""
+
     def __init__(
         self,
         engine: Engine,
         peer: Peer,
         stream: trio.abc.Stream,
         transport: Transport,
+        budget: BufferBudget,
         on_activity: Callable[[], None],
     ) -> None:
         self._engine = engine
         self._peer = peer
         self._stream = stream
         self._transport = transport
+        self._budget = budget
         self._on_activity = on_activity
         self._sendable = Signal()
         self._released = Signal()
         self._scope = trio.CancelScope()
-        peer.wake = self._wake
+        self._sending = 0  # bytes that the stream has yet to take
+        peer.wake, peer.transport = self._wake, transport.name
 
     async def run(self) -> None:
         """Returns when the peer is gone. Errors that are not the peer's or the line's propagate."""
@@ -53,8 +61,9 @@ class Connection:
                     nursery.start_soon(self._write)
                     await self._read()
         finally:
-            self._peer.drop(Disconnect("we are stopping"))
+            self._peer.drop(Stopping("we are stopping"))
             self._transport.close()
+            self._budget.report(self._peer, 0)
             self._engine.disconnect(self._peer)
             self._on_activity()
             await trio.aclose_forcefully(self._stream)
@@ -62,56 +71,82 @@ class Connection:
     def _wake(self) -> None:
         if self._peer.ended:
             self._scope.cancel()
-        else:
-            self._sendable.set()
+            return
+        self._sendable.set()
+        if self._peer.waiting:
             self._released.set()
 
     async def _read(self) -> None:
         peer = self._peer
         try:
-            while data := await self._stream.receive_some(_CHUNK):
-                self._take(bytes(data))
-                while peer.waiting:
-                    await self._released.wait()
-                    self._deliver()
+            while self._take(await self._stream.receive_some(_CHUNK)):
+                await self._deliver_all()
+            # What it sent last is still to have its effect: some clients send a transaction and hang up.
+            peer.waiting = END_OF_INPUT
+            await self._deliver_all()
             peer.drop(Disconnect("it closed the connection"))
         except trio.BrokenResourceError:
             peer.drop(Disconnect("the connection broke"))
         except Disconnect as reason:
             peer.drop(reason)
 
-    def _take(self, data: bytes) -> None:
-        engine, peer, transport = self._engine, self._peer, self._transport
-        peer.bytes_received += len(data)
-        peer.received_at = engine.now()
-        engine.stats.count_received(len(data))
-        transport.feed(data)
-        self._deliver()
+    async def _deliver_all(self) -> None:
+        while self._deliver():
+            if self._peer.waiting:
+                await self._released.wait()
+            else:
+                await trio.lowlevel.checkpoint()
 
-    def _deliver(self) -> None:
-        engine, peer, transport = self._engine, self._peer, self._transport
-        while not peer.ended and (message := peer.waiting or transport.next_message()):
-            if not peer.ready:
-                peer.transport, peer.session_id = transport.name, transport.session_id
-            if not engine.receive(peer, message):
-                break
+    def _take(self, data: bytes | bytearray) -> bool:
+        if data:
+            engine, peer = self._engine, self._peer
+            peer.bytes_received += len(data)
+            peer.received_at, peer.last_receive_time = engine.now(), engine.clock()
+            engine.stats.count_received(len(data))
+            self._transport.feed(bytes(data))
+        return bool(data)
+
+    def _deliver(self) -> bool:
+        """Hand messages on for a slice of time, so that others get a turn. Returns whether more may wait."""
+        engine, peer = self._engine, self._peer
+        deadline, more, delivered = trio.current_time() + limits.TIME_SLICE, False, False
+        while not more and not peer.ended and (message := peer.waiting or self._next_message()):
+            taken = engine.receive(peer, message)
+            delivered |= taken
+            more = not taken or trio.current_time() > deadline
         if not peer.ready:
             self._sendable.set()  # the transport may have a handshake to answer
-        engine.turn(peer)
-        self._on_activity()
+        if delivered:
+            engine.turn(peer)
+            self._on_activity()
+        self._report()
+        return more
+
+    def _next_message(self) -> Message | None:
+        peer, transport = self._peer, self._transport
+        message = transport.next_message()
+        if not peer.ready:
+            peer.transport, peer.session_id = transport.name, transport.session_id
+        if message and (size := transport.received_size):
+            peer.received_by_command[message.command if message.command in COMMANDS else "*other*"] += size
+        return message
 
     async def _write(self) -> None:
-        peer = self._peer
+        engine, peer = self._engine, self._peer
         try:
             while True:
                 while data := self._gather():
+                    self._sending = len(data)
+                    self._report()
                     await self._stream.send_all(data)
                     peer.bytes_sent += len(data)
-                    peer.sent_at = self._engine.now()
-                    self._engine.stats.bytes_sent += len(data)
+                    peer.sent_at, peer.last_send_time = engine.now(), engine.clock()
+                    engine.stats.bytes_sent += len(data)
+                    self._sending = 0
+                    self._report()
                 await self._sendable.wait()
         except trio.BrokenResourceError:
-            peer.drop(Disconnect("the connection broke"))
+            pass  # the reader finds the same, once it has handed on what came before
 
     def _gather(self) -> bytearray:
         """Many small messages go out in one system call."""
@@ -119,5 +154,10 @@ class Connection:
         while self._transport.can_send and len(data) < _CHUNK:
             if (message := self._engine.next_outgoing(self._peer)) is None:
                 break
-            data += self._transport.frame(message)
+            frame = self._transport.frame(message)
+            self._peer.sent_by_command[message.command] += len(frame)
+            data += frame
         return data
+
+    def _report(self) -> None:
+        self._budget.report(self._peer, self._transport.buffered + self._peer.buffered + self._sending)

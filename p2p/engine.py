@@ -4,8 +4,9 @@ import itertools
 import logging
 from typing import TypeVar
 
-from p2p import messages
+from p2p import limits, messages
 from p2p.address import Address
+from p2p.bans import BanList
 from p2p.book import AddressBook
 from p2p.clock import Now, ProtocolClock, WallClock
 from p2p.errors import Disconnect, Malformed, Misbehaviour, Stall
@@ -22,6 +23,8 @@ from p2p.view import ServedChain
 
 log = logging.getLogger(__name__)
 
+END_OF_INPUT = Message("\0")  # no peer can send this, and holds keep it back like any other
+
 P = TypeVar("P", bound=Part)
 
 
@@ -29,10 +32,17 @@ class Engine:
     """By itself it shakes hands and answers pings. Everything else comes from the parts that are added."""
 
     def __init__(
-        self, chain: ServedChain, book: AddressBook, options: PeerOptions, clock: WallClock, steady: Now
+        self,
+        chain: ServedChain,
+        book: AddressBook,
+        options: PeerOptions,
+        clock: WallClock,
+        steady: Now,
+        bans: BanList | None = None,
     ) -> None:
         self.peers: dict[int, Peer] = {}
         self.book = book
+        self.bans = bans or BanList(clock=clock)
         self.options = options
         self.stats = Stats()
         self.clock = clock
@@ -43,9 +53,10 @@ class Engine:
         self._handlers: dict[str, list[Handler]] = {}
         self._early_handlers: dict[str, list[Handler]] = {}
         self._waiting: set[Peer] = set()
+        self._flooders: set[Peer] = set()
         self._inventory = InventoryRouter()
         self.add(self._inventory)
-        self._handshake = self.add(Handshake(chain, clock, options, lambda: self.services))
+        self.handshake = self.add(Handshake(chain, clock, options, lambda: self.services))
         self.liveness = self.add(Liveness(self.peers, self.now, options.peer_timeout))
 
     def add(self, part: P) -> P:
@@ -81,22 +92,30 @@ class Engine:
         peer.received_at = peer.sent_at = peer.useful_at = now
         self.peers[peer.id] = peer
         if not peer.inbound:
-            self._handshake.greet(peer)
+            self.handshake.greet(peer)
         return peer
 
     def disconnect(self, peer: Peer) -> None:
         """Call once the connection has closed."""
         del self.peers[peer.id]
         self._waiting.discard(peer)
+        self._flooders.discard(peer)
         for part in self._parts:
             part.on_gone(peer)
         peer.release()
-        if isinstance(peer.ended, Misbehaviour) and peer.type is not ConnectionType.NAMED:
-            self.book.ban(peer.address)
+        # Many peers may stand behind one local address.
+        if peer.punished and peer.type is not ConnectionType.NAMED and not peer.address.is_local:
+            self._discourage(peer.address)
         if isinstance(peer.ended, Stall) and peer.ready:
             self.stats.count_stall()
         log.log(logging.INFO if peer.ready else logging.DEBUG, "%s disconnected: %s", peer, peer.ended)
         self.advance()
+
+    def _discourage(self, address: Address) -> None:
+        self.bans.discourage(address)
+        for other in self.peers.values():
+            if other.address.ip == address.ip and other.type is not ConnectionType.NAMED:
+                other.punish(Misbehaviour("another connection from its address misbehaved"))
 
     # Messages
 
@@ -107,7 +126,7 @@ class Engine:
             peer.waiting = message
             self._waiting.add(peer)
             return False
-        peer.waiting = None
+        peer.waiting, peer.surcharge = None, 0
         try:
             if self._route(peer, command, payload):
                 return True
@@ -115,10 +134,23 @@ class Engine:
             log.debug("%s: ignoring %s", peer, error)
         except Disconnect as reason:
             self._end(peer, reason)
-        peer.chatter.spend(1 + len(payload) // 1_000, self.listened())
-        if peer.chatter.balance(self.listened()) < 0 and Permission.NOBAN not in peer.permissions:
-            peer.hold("chatter", lambda: peer.chatter.balance(self.listened()) >= 0)
+        if Permission.NOBAN not in peer.permissions:
+            self._charge(peer, 1 + len(payload) // 1_000 + peer.surcharge)
         return True
+
+    def _charge(self, peer: Peer, cost: int) -> None:
+        """A peer that has used up a tenth of its burst pays for all such peers, so that they share one rate."""
+        now, chatter = self.listened(), peer.chatter
+        if chatter.balance(now) < 0.9 * limits.CHATTER[0]:
+            self._flooders.add(peer)
+            cost *= len(self._flooders)
+        else:
+            self._flooders.discard(peer)
+        chatter.spend(cost, now)
+        if chatter.balance(now) < 0:
+            peer.hold(
+                "chatter", lambda: chatter.balance(self.listened()) >= 0, letting=[END_OF_INPUT.command]
+            )
 
     def next_outgoing(self, peer: Peer) -> Message | None:
         try:
@@ -145,10 +177,10 @@ class Engine:
         return wanted
 
     def _on_version(self, peer: Peer, payload: bytes) -> bool:
-        self._handshake.accept(peer, messages.parse_version(payload))
+        self.handshake.accept(peer, messages.parse_version(payload))
         for part in self._parts:
             part.on_version(peer)
-        peer.send(Message("verack"))
+        self.handshake.acknowledge(peer)
         if peer.type is ConnectionType.FEELER:
             raise Disconnect("the feeler has its answer")
         return True
@@ -161,6 +193,7 @@ class Engine:
         )
         for part in self._parts:
             part.on_ready(peer)
+        self.turn(peer)
         return True
 
     def _end(self, peer: Peer, reason: Disconnect) -> None:

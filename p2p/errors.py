@@ -13,6 +13,10 @@ class Stall(Disconnect):
     """The peer did not send what it was asked for."""
 
 
+class Stopping(Disconnect):
+    """The node is closing."""
+
+
 class Malformed(Exception):
     """A message does not decode. As in Core, it is ignored and the connection goes on."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from p2p import messages
+from p2p import limits, messages
 from p2p.messages import Item, Message
 from p2p.part import ItemsHandler, Part, Routes, Supplier
 from p2p.peer import Peer
@@ -28,6 +28,8 @@ class InventoryRouter(Part):
         return _share_out(peer, list(messages.parse_inventory(payload)), self._inv)
 
     def _on_notfound(self, peer: Peer, payload: bytes) -> bool:
+        if len(payload) > limits.MAX_INVENTORY * messages.ITEM_SIZE:
+            return False  # it cannot be an answer, but Core does not mind it
         return _share_out(peer, list(messages.parse_inventory(payload)), self._notfound)
 
     def _on_getdata(self, peer: Peer, payload: bytes) -> None:

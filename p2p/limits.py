@@ -1,4 +1,4 @@
-"""Every limit and timeout of the package, in bytes, counts and seconds. See docs/operations.md."""
+"""Every limit and timeout of the package, in bytes, counts and seconds. See docs/protocol.md."""
 
 MIB = 1 << 20
 
@@ -13,24 +13,51 @@ MAX_ANNOUNCED_HEADERS = 8
 PRUNED_PEER_DEPTH = 286  # BIP159's 288, less two for a tip that moves while we ask
 
 # Connections.
+MAX_CONNECTIONS = 125  # named peers are not counted
 OUTBOUND_PEERS = 8
-INBOUND_PEERS = 32
-MAX_CONNECTIONS = 125
+BLOCK_RELAY_PEERS = 2
+RESERVED_DESCRIPTORS = 512  # for storage, the workers, RPC and named peers
 DIAL_TIMEOUT = 5.0
-HANDSHAKE_TIMEOUT = 10.0
+PEER_TIMEOUT = 60.0  # for the handshake
+HANDSHAKE_TIMEOUT = 10.0  # the same in a sync, which has somebody waiting for it
 PING_INTERVAL = 120.0
 PING_TIMEOUT = 1_200.0
 SILENCE_TIMEOUT = 1_200.0
-SEND_QUEUE_BYTES = 4 * MIB
-ROTATION_INTERVAL = 600.0
-SEED_INTERVAL = 60.0
 FIRST_RETRY, LAST_RETRY = 0.5, 60.0  # for named peers; the wait doubles in between
+LAST_REDIAL = 5.0  # the longest wait after a dial or a seed that gave no answer at all
 BAN_TIME = 86_400
-MAX_BANS = 10_000
+DISCOURAGEMENT_TIME = 86_400
+MAX_DISCOURAGED = 10_000
+
+# What peers may cost.
+TIME_SLICE = 0.005  # of one peer's messages, before the others have their turn
+SEND_QUEUE_BYTES = 4 * MIB
+SMALL_BUFFER_BYTES = 256 * 1_024  # a peer that holds no more than this is not counted below
+INBOUND_BUFFER_BYTES = 160 * MIB  # of all inbound peers together
+
+# Choosing outbound peers.
+SEED_INTERVAL = 60.0
+FEELER_INTERVAL = 120.0  # on average, like the next
+EXTRA_BLOCK_RELAY_INTERVAL = 300.0
+STALE_CHECK_INTERVAL = 600.0
+TRIM_INTERVAL = 45.0
+SHORTEST_TRIAL = 30.0  # of an extra peer
+ROTATION_INTERVAL = 600.0
+
+# Serving, in blocks.
+MAX_LISTED_BLOCKS = 500  # in an answer to getblocks
+COMPACT_DEPTH = 5  # an older block is sent whole
+NEARLY_CURRENT = 20  # by the age of our tip, like the next
+PRUNED_PEERS_SUFFICE = 144
+
+# Addresses.
+ADDRESS_RATE = 0.1  # a second from one peer, beyond the answer to our getaddr
+ADDRESS_INTERVAL = 30.0  # between our messages to one peer, on average
+ADDRESS_FETCH_TIMEOUT = 300.0
+KNOWN_ADDRESSES = 2_500  # remembered for one peer, so that it is not told them again
 
 # Allowances, as (burst, refill a second).
-CHATTER = (10_000, 2_000.0)  # messages plus kilobytes, apart from new headers and requested blocks
-GOSSIP = (1, 0.1)  # addresses, beyond the answer to our getaddr
+CHATTER = (10_000, 2_000.0)  # messages plus kilobytes that bring nothing new; flooders share one refill
 SIDE_HEADERS = (4_000, 0.1)  # headers from a stranger that leave our best header as it was
 
 # Headers.
@@ -52,5 +79,6 @@ BLOCK_SILENCE_TIMEOUT = 20.0
 BLOCK_TIMEOUT = 300.0
 
 # The address book.
+BOOK_SAVE_INTERVAL = 600.0
 BOOK_SIZE = 8_192
 BOOK_SHARE = 256  # untried addresses from one network group of informants

@@ -51,7 +51,9 @@ class Liveness(Part):
     def tick(self) -> None:
         now = self._now()
         for peer in self._peers.values():
-            if peer.waiting:  # we are not reading, so its silence and its late pong are our doing
+            if (
+                peer.waiting and peer.ready
+            ):  # we are not reading, so its silence and its late pong are our doing
                 peer.received_at = now
             elif now > peer.connected_at + self._peer_timeout and (fault := self._fault(peer, now)):
                 peer.drop(Stall(fault))

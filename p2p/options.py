@@ -25,6 +25,7 @@ class PeerOptions:
 
     listen: tuple[Binding, ...] = ()  # -listen, -port, -bind and -whitebind
     external_addresses: tuple[Address, ...] = ()  # -externalip
+    discover_address: bool = True  # -discover: without -externalip, advertise where peers see us
     whitelist: tuple[Grant, ...] = ()  # -whitelist
     whitelist_relay: bool = True  # -whitelistrelay
     whitelist_force_relay: bool = False  # -whitelistforcerelay
@@ -36,7 +37,7 @@ class PeerOptions:
     user_agent_comments: tuple[str, ...] = ()  # -uacomment
     max_connections: int = limits.MAX_CONNECTIONS  # -maxconnections
     ban_time: int = limits.BAN_TIME  # -bantime
-    peer_timeout: float = limits.HANDSHAKE_TIMEOUT  # -peertimeout
+    peer_timeout: float = limits.PEER_TIMEOUT  # -peertimeout
     dial_timeout: float = limits.DIAL_TIMEOUT  # -timeout, which is in milliseconds
 
     # -minimumchainwork. The network's own, which None stands for, does not bind named peers.

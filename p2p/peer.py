@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from p2p import limits
 from p2p.address import Address
 from p2p.errors import Disconnect, Misbehaviour, Stall
-from p2p.messages import PROTOCOL_VERSION, Message, Service, Version
+from p2p.messages import PROTOCOL_VERSION, ITEM_SIZE, SERVES_BLOCKS, Message, Version
 from p2p.permissions import Permission
 from p2p.view import Entry
+
+_ANSWER_BYTES = 1_000  # the memory of an answer that is still to be made
 
 
 class ConnectionType(enum.Enum):
@@ -60,10 +62,12 @@ class Peer:
 
     transport: str = "detecting"
     session_id: bytes = b""
+    offered_services: int | None = None  # by its version message, even if we refused that
     version: Version | None = None
     time_offset: int = 0  # its clock less ours, at the handshake
     ready: bool = False  # the handshake is complete
     ended: Disconnect | None = None
+    punished: bool = False
 
     may_send_transactions: bool = False  # our version message allowed it to
     wants_transactions: bool = False  # its version message asked for them, and the connection's type allows
@@ -96,6 +100,7 @@ class Peer:
     least_ping_seconds: float | None = None
 
     chatter: Allowance = field(default_factory=lambda: Allowance(*limits.CHATTER))
+    surcharge: int = 0  # a handler sets it for a message that costs us more than its size suggests
     waiting: Message | None = None  # received, and held back
     _holds: dict[str, tuple[Callable[[], object], Collection[str]]] = field(default_factory=dict)
     _outbox: deque[Message] = field(default_factory=deque)
@@ -111,6 +116,10 @@ class Peer:
         return self.type is ConnectionType.INBOUND
 
     @property
+    def network(self) -> str:
+        return "onion" if self.via_onion else self.address.network
+
+    @property
     def services(self) -> int:
         return self.version.services if self.version else 0
 
@@ -121,13 +130,21 @@ class Peer:
 
     @property
     def serves_blocks(self) -> bool:
-        return bool(self.services & (Service.NETWORK | Service.NETWORK_LIMITED).value)
+        return bool(self.services & SERVES_BLOCKS)
 
     @property
     def preferred(self) -> bool:
         """We would rather download from it, since anyone can fill the inbound slots."""
         chosen = not self.inbound or Permission.NOBAN in self.permissions
         return chosen and self.type is not ConnectionType.ADDR_FETCH and self.serves_blocks
+
+    @property
+    def buffered(self) -> int:
+        """Bytes that we hold for it here."""
+        held = len(self.waiting.payload) if self.waiting else 0
+        return (
+            held + self._outbox_bytes + self._open_requests * ITEM_SIZE + len(self._answers) * _ANSWER_BYTES
+        )
 
     # Output
 
@@ -193,6 +210,7 @@ class Peer:
     def punish(self, reason: Misbehaviour) -> None:
         """Drop the peer and shun its address, unless the operator has vouched for it."""
         if Permission.NOBAN not in self.permissions:
+            self.punished = True
             self.drop(reason)
 
     def release(self) -> None:

@@ -25,11 +25,22 @@ class Transport(Protocol):
     def can_send(self) -> bool:
         """Whether `frame` may be called yet."""
 
+    @property
+    def received_size(self) -> int:
+        """The bytes that the last message took on the wire, or 0 if it was a decoy."""
+
+    @property
+    def buffered(self) -> int:
+        """Bytes that were fed and are not yet part of a message."""
+
     def feed(self, data: bytes) -> None:
         """Take bytes from the wire. Call `next_message` until it gives None before feeding more."""
 
     def next_message(self) -> Message | None:
-        """The next whole message, if there is one. Raises only Misbehaviour."""
+        """The next whole message, if there is one. One that is to be ignored has an empty command.
+
+        Raises Misbehaviour if the stream cannot go on.
+        """
 
     def take_handshake(self) -> bytes:
         """Bytes of the transport's own, which must be sent before any further frame."""
@@ -45,10 +56,9 @@ def encode_command(command: str) -> bytes:
 
 
 def decode_command(field: bytes) -> str:
+    """Empty if the field is malformed."""
     command = field.rstrip(b"\0").decode("latin-1")
-    if len(field) != COMMAND_SIZE or not (command.isascii() and command.isprintable()):
-        raise Misbehaviour("malformed message type")
-    return command
+    return command if len(field) == COMMAND_SIZE and command.isascii() and command.isprintable() else ""
 
 
 def take(buffer: bytearray, size: int, skip: int = 0) -> bytes:
@@ -60,6 +70,8 @@ def take(buffer: bytearray, size: int, skip: int = 0) -> bytes:
 
 
 class V1Transport:
+    """Each message stands in the clear behind a header with its size and checksum."""
+
     name = "v1"
     session_id = b""
     can_send = True
@@ -67,6 +79,11 @@ class V1Transport:
     def __init__(self, magic: bytes) -> None:
         self._magic = magic
         self._buffer = bytearray()
+        self.received_size = 0
+
+    @property
+    def buffered(self) -> int:
+        return len(self._buffer)
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
@@ -82,9 +99,8 @@ class V1Transport:
         if len(self._buffer) < _FRAME.size + size:
             return None
         payload = take(self._buffer, size, skip=_FRAME.size)
-        if hash256(payload)[:4] != checksum:
-            raise Misbehaviour("bad message checksum")
-        return Message(decode_command(command), payload)
+        self.received_size = _FRAME.size + size
+        return Message(decode_command(command) if hash256(payload)[:4] == checksum else "", payload)
 
     def take_handshake(self) -> bytes:
         return b""

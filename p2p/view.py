@@ -62,6 +62,14 @@ class ServedChain(Protocol):
     def initial_download(self) -> bool:
         """The tip has never yet been recent and had the minimum work. Core's IsInitialBlockDownload."""
 
+    @property
+    def spacing(self) -> int:
+        """The seconds that the network aims for between blocks."""
+
+    @property
+    def idle(self) -> bool:
+        """No block is being connected or disconnected."""
+
     def validated(self, entry: Entry) -> bool:
         """The block has passed every rule."""
 
@@ -81,10 +89,6 @@ class ServedChain(Protocol):
 
 class ChainView(ServedChain, Protocol):
     """What it takes to follow peers as well. No method blocks on validation."""
-
-    @property
-    def spacing(self) -> int:
-        """The seconds that the network aims for between blocks."""
 
     @property
     def height_limit(self) -> int | None:

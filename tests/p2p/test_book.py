@@ -14,6 +14,10 @@ def gossip(count, first=0, services=9):
     ]
 
 
+def anyone(entry):
+    return True
+
+
 class Clock:
     now = 1e9
 
@@ -21,17 +25,18 @@ class Clock:
         return self.now
 
 
-def test_only_public_full_nodes_are_kept():
+def test_only_public_nodes_with_blocks_are_kept():
     book = AddressBook()
-    book.add([Gossip(Address("192.168.0.1", 1), 9, 0), *gossip(1, services=1032), *gossip(1, 1)], "a")
+    book.add([Gossip(Address("192.168.0.1", 1), 9, 0), *gossip(1, services=8), *gossip(1, 1)], "a")
     assert len(book) == 1
-    assert book.choose(()).address == Address("11.0.1.1", 1)
+    assert book.choose(anyone).address == Address("11.0.1.1", 1)
 
 
 def test_a_flood_is_bounded_and_spares_proven_addresses():
     book = AddressBook()
     book.add(gossip(1), "seed")
     book.reached(HOME, 9)
+    book.seen(HOME)
     book.add(gossip(1000, 1), "one informant")
     assert len(book) == 1 + limits.BOOK_SHARE
     for informant in range(40):
@@ -45,30 +50,45 @@ def test_backoff_doubles_until_the_address_is_forgotten():
     book = AddressBook(clock=(clock := Clock()))
     book.add(gossip(1), "seed")
     for wait in (60, 120):
-        assert book.choose(()).address == HOME
+        assert book.choose(anyone).address == HOME
         book.failed(HOME)
         clock.now += wait - 1
-        assert book.choose(()) is None
+        assert book.choose(anyone) is None
         clock.now += 1
     book.failed(HOME)
     assert HOME not in book
 
 
-def test_a_used_group_or_a_banned_host_is_not_chosen():
+def test_an_address_that_does_not_suit_is_not_chosen_and_keeps_its_turn():
+    book = AddressBook()
+    book.add(gossip(1), "seed")
+    assert book.choose(lambda entry: entry.address.group != HOME.group) is None
+    assert book.choose(anyone).address == HOME
+
+
+def test_an_eager_node_redials_within_seconds_but_not_a_peer_that_keeps_letting_it_down():
     book = AddressBook(clock=(clock := Clock()))
     book.add(gossip(1), "seed")
-    assert book.choose({HOME.group}) is None
-    book.ban(HOME)
-    book.add(gossip(1), "seed")
-    assert book.choose(()) is None
-    clock.now += limits.BAN_TIME
-    assert book.choose(()).address == HOME
+    book.choose(anyone)
+    for wait in (3, 12, 48):
+        clock.now += wait - 1
+        assert book.choose(anyone, eager=True) is None
+        clock.now += 1
+        assert book.choose(anyone, eager=True).address == HOME
+        book.left(HOME, fruitful=False)
+
+
+def test_a_book_of_the_first_release_is_read(tmp_path):
+    row = '{"services": 9, "informant": "a", "reached_at": 1000000000, "failures": 0, "retry_at": 5.0}'
+    (tmp_path / "peers.json").write_text('{"11.0.0.1:1": ' + row + "}")
+    assert AddressBook(tmp_path / "peers.json", Clock()).sample() == [Gossip(HOME, 9, 10**9)]
 
 
 def test_the_book_survives_a_restart(tmp_path):
     book = AddressBook(tmp_path / "peers.json")
     book.add(gossip(5), "seed")
     book.reached(HOME, 2057)
+    book.seen(HOME)
     book.save()
     again = AddressBook(tmp_path / "peers.json")
     assert (len(again), again.sample()) == (5, book.sample())

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from p2p import messages
 from p2p.address import Address
-from p2p.errors import Misbehaviour
+from p2p.errors import Disconnect, Malformed, Misbehaviour
 from p2p.messages import Gossip, Version
 from script.encoding import compact_size
 
@@ -50,8 +50,19 @@ def test_inventory_keeps_items_of_every_type():
     assert list(messages.parse_inventory(messages.items_message("inv", items).payload)) == items
 
 
-def test_addrv2_skips_networks_that_we_cannot_reach():
-    assert messages.parse_addrv2(ADDRV2) == [Gossip(Address("8.8.4.4", 48333), 1033, 5)]
+def test_addrv2_keeps_other_networks_for_passing_on_and_skips_unknown_ones():
+    entries = messages.parse_addrv2(ADDRV2)
+    assert entries == [Gossip(Address("8.8.4.4", 48333), 1033, 5), Gossip(Address("ab" * 32, 48333), 9, 5, 4)]
+    assert messages.addrv2(entries).payload == ADDRV2
+    assert messages.parse_addrv2(ADDRV2.replace(b"\x04\x20", b"\x63\x20")) == entries[:1]
+
+
+def test_a_version_message_may_end_after_any_of_its_later_fields():
+    payload = messages.version(VERSION._replace(receiver=Address("8.8.4.4", 1))).payload
+    assert messages.parse_version(payload[:46]) == (*VERSION[:3], 1, "", -1, True, ("8.8.4.4", 1))
+    assert messages.parse_version(payload[:80]).nonce == VERSION.nonce
+    with pytest.raises(Malformed):
+        messages.parse_version(payload[:79])
 
 
 @pytest.mark.parametrize(
@@ -60,7 +71,7 @@ def test_addrv2_skips_networks_that_we_cannot_reach():
         (messages.parse_headers, compact_size(2001) + bytes(81 * 2001), "limit of 2000"),
         (messages.parse_headers, b"\xfd\x01\x00" + bytes(81), "shortest form"),
         (messages.parse_headers, b"\x02" + bytes(81), "81 bytes for 2 items"),
-        (messages.parse_inventory, compact_size(2**60), "limit of 50000"),
+        (messages.parse_inventory, compact_size(50_001) + bytes(36 * 50_001), "limit of 50000"),
         (messages.parse_getheaders, bytes(4) + b"\x66" + bytes(32 * 103), "limit of 101"),
         (messages.parse_addr, compact_size(1001) + bytes(30 * 1001), "limit of 1000"),
         (messages.parse_addrv2, bytes.fromhex("01 00000000 09 01 03 010203 0001"), "wrong size"),
@@ -69,7 +80,8 @@ def test_addrv2_skips_networks_that_we_cannot_reach():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_malformed_messages_say_what_is_wrong(parse, payload, complaint):
-    with pytest.raises(Misbehaviour, match=complaint):
+    too_long = Disconnect if "101" in complaint else Misbehaviour
+    with pytest.raises(too_long if complaint.startswith("limit of") else Malformed, match=complaint):
         parse(payload)
 
 
@@ -78,5 +90,5 @@ def test_malformed_messages_say_what_is_wrong(parse, payload, complaint):
 @given(start=st.integers(0, 130), cut=st.integers(0, 130), patch=st.binary(max_size=20))
 def test_fuzzed_payloads_parse_or_blame_the_peer(parse, start, cut, patch):
     sample = SAMPLES[parse]
-    with contextlib.suppress(Misbehaviour):
+    with contextlib.suppress(Disconnect, Malformed):
         assert parse(sample[:start] + patch + sample[start + cut :]) is not None

@@ -95,8 +95,7 @@ def test_v2_garbage_decoys_and_future_versions(garbage):
             deliver(receiver, data)
     else:
         assert deliver(receiver, data) == [("ping", b"nonce")]
-        with pytest.raises(Misbehaviour, match="message type"):
-            deliver(receiver, session.encrypt(b"\0short"))
+        assert deliver(receiver, session.encrypt(b"\0short") + session.encrypt(b"\x13")) == [("pong", b"")]
 
 
 @pytest.mark.parametrize("pair", [v1_pair, detecting_pair, v2_pair])

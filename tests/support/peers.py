@@ -98,6 +98,7 @@ class Net:
         self.root = root
         self.hosts = {}
         self.dialled = []
+        self.resolved = []
         self._numbers = itertools.count(1)
 
     def new_address(self):
@@ -152,7 +153,8 @@ class Net:
     @asynccontextmanager
     async def node(self, *connect, network=REGTEST, blocks=(), serving=False, seeds=None, **chain_options):
         async def resolve(name):
-            if name not in (seeds or {}):
+            self.resolved.append(name)
+            if (name := name.removesuffix(".")) not in (seeds or {}):
                 raise OSError("unknown name")
             return [address.host for address in seeds[name]]
 

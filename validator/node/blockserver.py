@@ -12,6 +12,7 @@ from typing import cast
 import trio
 
 from p2p.address import Address
+from p2p.announcing import Announcer
 from p2p.book import AddressBook
 from p2p.engine import Engine
 from p2p.errors import CannotListen
@@ -30,6 +31,15 @@ class _Link:
     hash: bytes
     height: int
     block: bytes
+    parent: _Link | None = None
+
+    @property
+    def time(self) -> int:
+        return Header.parse(self.block).time
+
+    @property
+    def work(self) -> int:
+        return self.height
 
     @property
     def header(self) -> bytes:
@@ -39,11 +49,13 @@ class _Link:
 class BlockList:
     """One line of blocks. Nothing is checked but that each follows an earlier one."""
 
+    idle, initial_download, minimum_work = True, False, 0
+
     def __init__(self, network: Network, blocks: Iterable[bytes]) -> None:
         genesis = _Link(network.genesis_hash, 0, network.genesis)
+        self.spacing = network.block_spacing
         self._line = [genesis]
         self._links = {genesis.hash: genesis}
-        self._parents: dict[_Link, _Link] = {}
         self.extend(blocks)
 
     def extend(self, blocks: Iterable[bytes]) -> None:
@@ -56,23 +68,28 @@ class BlockList:
                 raise ValueError(f"block {to_hex(link_hash)} does not follow the blocks before it")
             for stale in self._line[parent.height + 1 :]:
                 del self._links[stale.hash]
-            link = self._links[link_hash] = _Link(link_hash, parent.height + 1, block)
+            link = self._links[link_hash] = _Link(link_hash, parent.height + 1, block, parent)
             self._line[link.height :] = [link]
-            self._parents[link] = parent
 
     @property
     def tip(self) -> _Link:
         return self._line[-1]
 
+    @property
+    def best_header(self) -> _Link:
+        return self.tip
+
     def lookup(self, link_hash: bytes) -> _Link | None:
         return self._links.get(link_hash)
 
     def ancestor(self, link: _Link, height: int) -> _Link:
-        return self._line[height]
+        while link.parent and link.height > height and self._links.get(link.hash) is not link:
+            link = link.parent
+        return link if link.height == height else self._line[height]
 
     def fork(self, tip: _Link, other: _Link) -> _Link:
-        while self._links.get(other.hash) is not other:
-            other = self._parents[other]
+        while other.parent and self._links.get(other.hash) is not other:
+            other = other.parent
         return other
 
     def path(self, start: _Link, end: _Link) -> list[_Link]:
@@ -85,7 +102,8 @@ class BlockList:
 def serving_swarm(network: Network, blocks: BlockList) -> Swarm:
     chain = cast(ServedChain, blocks)
     engine = Engine(chain, AddressBook(), PeerOptions(serve=True), Clock(), trio.current_time)
-    engine.add(Server(chain))
+    engine.add(Server(chain, engine.clock))
+    engine.add(Announcer(chain, engine.peers))
     return Swarm(engine, network.magic)
 
 

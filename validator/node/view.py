@@ -48,6 +48,10 @@ class PeerView:
         return not self._has_caught_up
 
     @property
+    def idle(self) -> bool:
+        return self._chain.idle
+
+    @property
     def height_limit(self) -> int | None:
         return self._chain.height_limit
 

@@ -1,0 +1,47 @@
+"""What inbound peers may cost us together, in memory and in file descriptors."""
+
+import logging
+import resource
+
+from p2p import limits
+from p2p.errors import Disconnect
+from p2p.peer import Peer
+from p2p.permissions import Permission
+
+log = logging.getLogger(__name__)
+
+
+class BufferBudget:
+    """Bounds the bytes held for inbound peers: messages half received, and answers not yet taken.
+
+    An honest peer soon finishes a large message or takes its block, so past the bound we drop the peers that
+    have held much for the longest.
+    """
+
+    def __init__(self) -> None:
+        self._large: dict[Peer, int] = {}  # in the order in which they grew large
+        self._total = 0
+
+    def report(self, peer: Peer, size: int) -> None:
+        counts = peer.inbound and not peer.ended and Permission.NOBAN not in peer.permissions
+        if size <= limits.SMALL_BUFFER_BYTES or not counts:
+            self._total -= self._large.pop(peer, 0)
+            return
+        self._total += size - self._large.get(peer, 0)
+        self._large[peer] = size
+        while self._total > limits.INBOUND_BUFFER_BYTES:
+            oldest = next(iter(self._large))
+            self._total -= self._large.pop(oldest)
+            oldest.drop(Disconnect("inbound peers hold too much of our memory, and it has for the longest"))
+
+
+def connections_within_descriptors(wanted: int) -> int:
+    """As many of the wanted connections as leave storage, the workers and RPC their descriptors."""
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    if allowed == resource.RLIM_INFINITY or wanted <= allowed - limits.RESERVED_DESCRIPTORS:
+        return wanted
+    # Outbound peers come first, even under a limit that is low for everything else.
+    fitting = min(wanted, max(allowed - limits.RESERVED_DESCRIPTORS, allowed // 8))
+    if fitting < wanted:
+        log.warning("keeping at most %d peers, since this process may open only %d files", fitting, allowed)
+    return fitting
