@@ -1,4 +1,4 @@
-"""The block-relay peers of the last run. Dialling them first means that a restart is no chance to eclipse us."""
+"""The last run's block-relay peers. They are dialled first, so a restart is no chance to eclipse us."""
 
 import contextlib
 from pathlib import Path

@@ -115,7 +115,7 @@ class AddressBook:
             record.reached_time = max(1, int(self._clock()))
 
     def seen(self, address: Address) -> None:
-        """Makes it fresh for other nodes. Call when a connection ends, so that they cannot tell who is ours."""
+        """Makes it fresh for other nodes. Call once a connection has ended, or that would reveal it."""
         if record := self._records.get(address):
             record.seen_time = int(self._clock())
 

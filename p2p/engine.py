@@ -139,7 +139,7 @@ class Engine:
         return True
 
     def _charge(self, peer: Peer, cost: int) -> None:
-        """A peer that has used up a tenth of its burst pays for all such peers, so that they share one rate."""
+        """A peer that has used up a tenth of its burst pays for all such peers, so they share a rate."""
         now, chatter = self.listened(), peer.chatter
         if chatter.balance(now) < 0.9 * limits.CHATTER[0]:
             self._flooders.add(peer)

@@ -1,4 +1,4 @@
-"""The small JSON files that outlast a run. The node can do without each of them, so trouble is only logged."""
+"""The small JSON files that outlast a run. The node can do without them, so trouble is only logged."""
 
 import json
 import logging

@@ -133,7 +133,7 @@ class AddressExchange(Part):
         raise Disconnect("it sent sendaddrv2 after its verack")
 
     def _on_getaddr(self, peer: Peer, payload: bytes) -> None:
-        """Only once and only for inbound peers, or one that we dialled could plant addresses to know us by."""
+        """Once, and only for inbound peers: one that we dialled could plant addresses to know us by."""
         state = self._states[peer]
         if peer.inbound and not state.answered:
             state.enabled = state.answered = True

@@ -36,7 +36,7 @@ class NetworkTable(SeededNetwork, Protocol):
 
 
 class Networking:
-    """Connections, addresses and serving. The node adds to `engine` the parts that fetch, then calls `start`."""
+    """Connections, addresses and serving. The node adds its other parts to `engine`, then calls `start`."""
 
     def __init__(
         self,

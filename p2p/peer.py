@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from p2p import limits
 from p2p.address import Address
 from p2p.errors import Disconnect, Misbehaviour, Stall
-from p2p.messages import PROTOCOL_VERSION, ITEM_SIZE, SERVES_BLOCKS, Message, Version
+from p2p.messages import ITEM_SIZE, PROTOCOL_VERSION, SERVES_BLOCKS, Message, Version
 from p2p.permissions import Permission
 from p2p.view import Entry
 

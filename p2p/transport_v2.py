@@ -21,8 +21,8 @@ _IGNORED = Message("")
 class V2Transport:
     """The receiving side is one generator that reads like the BIP; it yields None to wait for bytes.
 
-    A peer of another network never finds our terminator, and waits for it. If the handshake is `padded`, it is
-    long enough to make such a peer give up at once.
+    A peer of another network never finds our terminator, and waits for it. If the handshake is `padded`, it
+    is long enough to make such a peer give up at once.
     """
 
     def __init__(self, magic: bytes, initiating: bool, padded: bool = False) -> None:

@@ -38,9 +38,8 @@ async def test_only_validated_blocks_are_served(net, autojump_clock):
         puppet = await net.caller(node)
         wanted = [HASHES[0], block_hash(side), block_hash(invalid), bytes(32), HASHES[30]]
         await puppet.send(messages.inventory("getdata", INV_WITNESS_BLOCK, wanted))
-        answers = [await puppet.expect("block", "notfound") for _ in wanted]
-        assert [answer.command for answer in answers[1:4]] == ["notfound"] * 3
-        assert (answers[0].payload, answers[4].payload) == (MAIN[0], MAIN[30])
+        answers = [answer for answer in await puppet.drain() if answer.command in ("block", "notfound")]
+        assert answers == [("block", MAIN[0]), ("block", MAIN[30])]
 
 
 async def test_nothing_is_served_without_listen(net, autojump_clock):
@@ -63,8 +62,8 @@ async def test_new_tips_are_announced_as_each_peer_prefers(net, autojump_clock):
 
 
 async def test_inbound_slots_are_bounded_and_freed(net, autojump_clock):
-    async with net.node(serving=True) as node:
-        for _ in range(limits.INBOUND_PEERS):
+    async with net.node(serving=True, options={"max_connections": 11 + 4}) as node:
+        for _ in range(4):
             await net.caller(node, greet=False)
         await trio.sleep(1)
         with pytest.raises(trio.BrokenResourceError):

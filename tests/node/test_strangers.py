@@ -77,18 +77,18 @@ async def test_stale_tips_from_strangers_are_bounded(net, autojump_clock, monkey
 
 async def test_keeps_eight_peers_rotates_them_and_remembers_them(net, autojump_clock, monkeypatch):
     monkeypatch.setattr(limits, "ROTATION_INTERVAL", 20)
-    addresses = [net.server(MAIN).address for _ in range(10)] + [net.new_address() for _ in range(5)]
+    addresses = [net.server(MAIN).address for _ in range(12)] + [net.new_address() for _ in range(5)]
     async with net.node(network=SEEDED, seeds=seeds(addresses)) as node:
         await trio.sleep(15)
-        before = {peer.address for peer in node.peers}
+        before = {peer.address for peer in node.peers if peer.type is ConnectionType.FULL_RELAY}
         await trio.sleep(15)
-        after = {peer.address for peer in node.peers}
+        after = {peer.address for peer in node.peers if peer.type is ConnectionType.FULL_RELAY}
         assert (len(before), len(after), len(after - before)) == (8, 8, 1)
         assert len(net.dialled) == len(set(net.dialled))
         assert node.engine.stats.blocks_fetched == 60
     async with net.node(network=SEEDED) as node:
         await trio.sleep(5)
-        assert len(node.peers) == 8
+        assert len(node.peers) == 10
 
 
 async def test_learns_addresses_from_a_peer_but_never_local_ones(net, autojump_clock):

@@ -3,6 +3,7 @@
 import itertools
 import random
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 import trio
 import trio.testing
@@ -17,7 +18,7 @@ from script.transaction import NULL_OUTPOINT, Transaction, TxIn, TxOut
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST
 from validator.node.blockserver import BlockList, serving_swarm
-from validator.node.node import PeerSettings, open_node
+from validator.node.node import Node, PeerSettings, started
 
 GENESIS = [REGTEST.genesis]
 
@@ -151,7 +152,11 @@ class Net:
         return puppet
 
     @asynccontextmanager
-    async def node(self, *connect, network=REGTEST, blocks=(), serving=False, seeds=None, **chain_options):
+    async def node(
+        self, *connect, network=REGTEST, blocks=(), serving=False, seeds=None, options=None, **chain_options
+    ):
+        """`options` are fields of PeerOptions."""
+
         async def resolve(name):
             self.resolved.append(name)
             if (name := name.removesuffix(".")) not in (seeds or {}):
@@ -163,7 +168,8 @@ class Net:
             for block in blocks[1:]:
                 chain.offer(chain.accept_header(block), block)
             chain.settle()
-            async with open_node(chain, PeerSettings(connect, listen, self.dial, resolve)) as node:
+            chosen = replace(PeerSettings(connect, listen).options, **(options or {}))
+            async with started(lambda nursery: Node(chain, chosen, nursery, self.dial, resolve)) as node:
                 yield node
 
 

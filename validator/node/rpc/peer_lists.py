@@ -13,8 +13,8 @@ from validator.node.rpc.values import INT64, integer
 
 
 def setban(context: Context, subnet: str, command: str, bantime: int = 0, absolute: bool = False) -> None:
-    """With the command "add", bans an IP address or a subnet and closes its connections; "remove" lifts the ban.
-    It lasts for bantime seconds, or until that Unix time if absolute is true, or else as -bantime says."""
+    """With the command "add", bans an IP address or a subnet and closes its connections; "remove" lifts it.
+    A ban lasts for bantime seconds, or until that Unix time if absolute is true, or else as -bantime says."""
     if command not in ("add", "remove"):
         raise WrongUsage
     try:
