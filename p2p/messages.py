@@ -125,7 +125,7 @@ _ENDPOINT = c.Struct("services" / c.Int64ul, "ip" / c.Bytes(16), "port" / c.Int1
 
 def _unless_ended(layout: Any) -> Any:
     """The oldest clients stop their version message early."""
-    return c.Select(c.Terminated, layout)
+    return c.If(lambda fields: not c.stream_iseof(fields._io), layout)
 
 
 _VERSION_START = c.Struct(
