@@ -8,7 +8,6 @@ from typing import Protocol
 import trio
 
 from p2p import limits
-from p2p.address import Address
 from p2p.anchors import Anchors
 from p2p.announcing import Announcer
 from p2p.bans import BanList
@@ -51,7 +50,6 @@ class Networking:
         nursery: trio.Nursery,
         on_activity: Callable[[], None],
     ) -> None:
-        self.listening_on: list[Address] = []
         self._nursery = nursery
         # A node that only fetches from the peers that it is given has no use for addresses.
         keeps_book = options.discovers or options.serve
@@ -84,7 +82,6 @@ class Networking:
                 log.info("%s", error)
                 continue
             log.info("listening for peers on %s", address)
-            self.listening_on.append(address)
             self._nursery.start_soon(self.swarm.serve, listeners, binding)
         for address in options.add_nodes:
             self.named.add(address, label=str(address))

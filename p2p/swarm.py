@@ -77,9 +77,9 @@ class Swarm:
 
     def has_room_for(self, connection_type: ConnectionType) -> bool:
         """For an outbound connection to a peer that the operator has not named."""
-        taken = [peer.type for peer in self.connected() if peer.type is not ConnectionType.NAMED]
-        free = self.outbound_slots - len(taken) + taken.count(ConnectionType.INBOUND)
-        return free > 0 and taken.count(connection_type) < self.slots.get(
+        automatic = len(self.connected()) - len(self.connected(ConnectionType.NAMED, ConnectionType.INBOUND))
+        of_type = len(self.connected(connection_type))
+        return automatic < self.outbound_slots and of_type < self.slots.get(
             connection_type, self.outbound_slots
         )
 
