@@ -225,7 +225,7 @@ def test_a_wrong_clock_is_noticed_from_outbound_peers_only():
 
 
 def test_flooders_share_one_rate_and_a_quiet_peer_is_not_slowed(monkeypatch):
-    monkeypatch.setattr(limits, "CHATTER", (100, 100.0))
+    monkeypatch.setattr(limits, "CHATTER", (1000, 100.0))
     rig = Rig()
     flooders, quiet = [rig.join() for _ in range(10)], rig.join()
     for _ in range(5):
