@@ -103,6 +103,13 @@ class AddressBook:
                 return choice
         return None
 
+    def has_undialled(self, suits: Callable[[Gossip], bool]) -> bool:
+        """Some address that suits has not been dialled since the book was opened."""
+        return any(
+            record.dialled_at == -math.inf and suits(Gossip(address, record.services, record.seen_time))
+            for address, record in self._records.items()
+        )
+
     def note_services(self, address: Address, services: int) -> None:
         """As its own version message gives them."""
         if record := self._records.get(address):

@@ -54,6 +54,7 @@ class Discovery:
         self._anchors = anchors
         self._named = named
         self._slots: dict[Address, ConnectionType] = {}
+        self._visited: set[Address] = set()  # dialled before, and still in the book
         self._wants_extra = False
         self._feeler_at = self._after(limits.FEELER_INTERVAL)
         self._extra_block_relay_at = self._after(limits.EXTRA_BLOCK_RELAY_INTERVAL)
@@ -61,6 +62,17 @@ class Discovery:
     @property
     def seeded(self) -> bool:
         return self._seeder.seeded
+
+    @property
+    def tried_all(self) -> bool:
+        """Each address that we could dial has had one chance in this run to complete a handshake."""
+        groups = {peer.address.group for peer in self._ready(_FULL, _BLOCKS, ConnectionType.NAMED)}
+        ready = {peer.address for peer in self._ready()}
+        return (
+            self.seeded
+            and self._slots.keys() <= ready | self._visited
+            and not self._book.has_undialled(lambda entry: self._suits(entry, _FULL, groups))
+        )
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -160,6 +172,7 @@ class Discovery:
         if error and len(self._ready(_FULL, _BLOCKS)) >= 2:
             self._book.failed(address)
         del self._slots[address]
+        self._visited = {other for other in (*self._visited, address) if other in self._book}
 
     # Replacing
 
