@@ -7,7 +7,7 @@ import trio
 
 from p2p import limits
 from p2p.address import Address
-from p2p.errors import Disconnect, Misbehaviour, Stall
+from p2p.errors import Disconnect, Misbehaviour, Stall, Unanswered
 from p2p.part import Part
 from p2p.peer import ConnectionType, Peer
 from p2p.swarm import Swarm
@@ -34,6 +34,10 @@ class NamedPeer:
     last_peer: Peer | None = None  # the latest connection that completed its handshake
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
 
+    @property
+    def unanswered(self) -> bool:
+        return isinstance(self.last_error, Unanswered)
+
 
 class NamedPeers(Part):
     """Keeps a connection to each, redialling with a growing wait."""
@@ -59,8 +63,10 @@ class NamedPeers(Part):
             named.scope.cancel()
         return named is not None
 
-    async def try_once(self, address: Address, connection_type: ConnectionType, v2: bool) -> None:
-        """Returns once the dial has been answered or has failed. A peer is not dialled twice."""
+    def try_once(
+        self, address: Address, connection_type: ConnectionType = ConnectionType.NAMED, v2: bool = True
+    ) -> trio.Event:
+        """The event is set once the dial has been answered or has failed. A peer is not dialled twice."""
         dialled = trio.Event()
 
         async def visit() -> None:
@@ -70,9 +76,11 @@ class NamedPeers(Part):
                 log.warning("cannot connect to %s: %s", address, error)
             dialled.set()
 
-        if not self._swarm.peer_at(address):
+        if self._swarm.peer_at(address):
+            dialled.set()
+        else:
             self._nursery.start_soon(visit)
-            await dialled.wait()
+        return dialled
 
     def on_ready(self, peer: Peer) -> None:
         named = self.all.get(peer.address)
@@ -82,26 +90,25 @@ class NamedPeers(Part):
     async def _keep(self, named: NamedPeer) -> None:
         with named.scope:
             while True:
-                answered = bool(self._swarm.peer_at(named.address)) or await self._attempt(named)
+                if not self._swarm.peer_at(named.address):
+                    await self._attempt(named)
                 # A dial that nobody answers costs little, and the link may be back at any moment.
-                longest = limits.LAST_RETRY if answered else limits.LAST_REDIAL
+                longest = limits.LAST_REDIAL if named.unanswered else limits.LAST_RETRY
                 await trio.sleep(min(limits.FIRST_RETRY * 2 ** min(max(named.failures - 1, 0), 16), longest))
 
-    async def _attempt(self, named: NamedPeer) -> bool:
-        """Returns whether the handshake was completed."""
+    async def _attempt(self, named: NamedPeer) -> None:
         try:
             peer = await self._swarm.visit(named.address, ConnectionType.NAMED, named.v2)
         except Disconnect as error:
             self._failed(named, error)
-            return False
+            return
         assert peer.ended
         if not peer.ready:
             unheard = type(peer.ended) is Disconnect and not peer.bytes_received
             self._failed(named, Disconnect(_HUNG_UP) if unheard else peer.ended)
-            return False
+            return
         named.last_peer, named.last_error = peer, peer.ended
         named.failures = 0 if was_fruitful(peer, self._swarm.engine.now()) else named.failures + 1
-        return True
 
     def _failed(self, named: NamedPeer, error: Disconnect) -> None:
         if str(error) != str(named.last_error):

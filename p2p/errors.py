@@ -13,6 +13,10 @@ class Stall(Disconnect):
     """The peer did not send what it was asked for."""
 
 
+class Unanswered(Disconnect):
+    """A dial met silence or had no route, so our own link may be down. A refusal is an answer."""
+
+
 class Stopping(Disconnect):
     """The node is closing."""
 

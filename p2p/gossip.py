@@ -155,7 +155,10 @@ class AddressExchange(Part):
     def _on_addresses(self, peer: Peer, payload: bytes, parse: Callable[[bytes], list[Gossip]]) -> None:
         if peer.type is ConnectionType.BLOCK_RELAY:
             return
-        peer.surcharge = min(len(payload) // 13, limits.MAX_ADDRESSES)  # one for each entry that it can hold
+        # An entry takes far longer to read than its size suggests, above all in the variable layout.
+        peer.surcharge = min(
+            len(payload) // (300 if parse is messages.parse_addr else 13), limits.MAX_ADDRESSES
+        )
         state, entries = self._states[peer], parse(payload)
         state.enabled = True
         now, usable = int(self._engine.clock()), []

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import secrets
+import socket
 from collections.abc import Awaitable, Callable, Sequence
 
 import trio
@@ -14,7 +15,7 @@ from p2p.address import Address
 from p2p.budget import BufferBudget, connections_within_descriptors
 from p2p.connection import Connection
 from p2p.engine import Engine
-from p2p.errors import CannotListen, Disconnect
+from p2p.errors import CannotListen, Disconnect, Unanswered
 from p2p.eviction import inbound_to_evict
 from p2p.peer import ConnectionType, Peer
 from p2p.permissions import Binding, Permission
@@ -186,9 +187,10 @@ class Swarm:
             with trio.fail_after(timeout):
                 return await self._dialer(address)
         except trio.TooSlowError:
-            raise Disconnect(f"no answer within {timeout:g} s") from None
+            raise Unanswered(f"no answer within {timeout:g} s") from None
         except OSError as error:
-            raise Disconnect(_explain(error)) from None
+            refused = isinstance(_first_cause(error), ConnectionError | socket.gaierror)
+            raise (Disconnect if refused else Unanswered)(_explain(error)) from None
 
     async def _talk(self, peer: Peer, stream: trio.abc.Stream, transport: Transport) -> None:
         if ends := _ends(stream):
@@ -208,10 +210,15 @@ def _ends(stream: trio.abc.Stream) -> tuple[Address, Address] | None:
         return None
 
 
-def _explain(error: BaseException) -> str:
+def _first_cause(error: BaseException) -> BaseException:
     """trio wraps the error of each address that it tried."""
     while cause := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__:
         error = cause
+    return error
+
+
+def _explain(error: BaseException) -> str:
+    error = _first_cause(error)
     if isinstance(error, OSError) and error.errno:
         return (os.strerror(error.errno) if error.errno > 0 else str(error.strerror)).lower()
     return str(error)

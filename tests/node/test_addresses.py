@@ -56,9 +56,9 @@ async def test_getaddr_shows_a_cached_part_of_the_book_once(net, autojump_clock)
         answers = []
         for _ in range(2):
             await puppet.send(Message("getaddr"))
-            await puppet.drain()
-            node.clock.mock_time += 1800
             answers.append(set(await told(puppet)))
+            node.clock.mock_time += 1800
+        assert await told(puppet) == []
         assert (len(answers[0]), answers[1]) == (46, set())
         return answers[0]
 

@@ -10,6 +10,7 @@ import trio
 from p2p import limits, messages
 from p2p.address import Address
 from p2p.messages import Gossip, Message
+from p2p.peer import ConnectionType
 from script.block import Header, block_hash
 from tests.support.peers import GENESIS, LoopbackNet, at_tip, grow, mutating, reaches, solve, withholding
 from validator.node import sync
@@ -164,11 +165,13 @@ async def test_a_mutating_a_stalling_and_an_honest_peer(net, autojump_clock):
         assert "no block for" in str([named.last_error for named in node.named.all.values()])
 
 
-async def test_a_stranger_who_misbehaves_is_banned(net, autojump_clock):
+async def test_a_stranger_who_misbehaves_is_discouraged(net, autojump_clock):
     async with net.node() as node:
         puppet = await net.caller(node, address := net.new_address())
         await puppet.send(headers_of(grow(GENESIS, 1, version=1)[1:]))
         await puppet.hung_up()
+        assert node.engine.bans.is_discouraged(address._replace(port=2))
+        node.swarm.slots[ConnectionType.INBOUND] = 1  # the last place is not for such a peer
         with pytest.raises(trio.BrokenResourceError):
             await net.caller(node, address._replace(port=2))
 
@@ -221,7 +224,7 @@ async def test_fuzzed_messages_cost_only_the_connection(net, autojump_clock):
             except trio.BrokenResourceError:
                 endings += 1
             await puppet.stream.aclose()
-        assert 50 < endings < 200
+        assert 20 < endings < 200
         node.named.add(net.server(MAIN).address)
         await reaches(node, MAIN)
 

@@ -44,7 +44,12 @@ def test_addnode_and_what_is_told_of_peers(tmp_path):
         assert client.call("waitforblockheight", 109) == {"hash": to_hex(BASE.hash), "height": 109}
         (peer,) = client.call("getpeerinfo")
         expected = {"addr": address, "inbound": False, "synced_blocks": 109, "connection_type": "manual"}
-        assert peer.items() >= expected.items() and peer["servicesnames"] == ["NETWORK", "WITNESS", "P2P_V2"]
+        assert peer.items() >= expected.items() and peer["servicesnames"] == [
+            "NETWORK",
+            "WITNESS",
+            "NETWORK_LIMITED",
+            "P2P_V2",
+        ]
         assert peer["bytesrecv"] > sum(map(len, raws(BASE))) and peer["conntime"] <= peer["lastrecv"]
         assert client.call("getnetworkinfo")["connections_out"] == 1
         refused = [(address, "add"), ("a b", "add"), (address, "keep")]

@@ -8,20 +8,17 @@ from typing import TypeVar, cast
 
 import trio
 
+from p2p import limits
 from p2p.address import Address
-from p2p.book import AddressBook
 from p2p.connection import Signal
-from p2p.dialing import Discovery, NamedPeers, Resolver, resolve_dns
 from p2p.download import Downloader
-from p2p.engine import Engine
-from p2p.errors import CannotListen
-from p2p.gossip import AddressExchange
 from p2p.headers import HeaderSync
+from p2p.networking import Networking
 from p2p.options import PeerOptions
 from p2p.peer import Peer
 from p2p.permissions import Binding
-from p2p.serving import NoServer, Server
-from p2p.swarm import Dialer, Swarm, dial_tcp, listen_tcp
+from p2p.seeds import Resolver, resolve_dns
+from p2p.swarm import Dialer, dial_tcp
 from p2p.view import ChainView
 from validator.chain.chain import Chain
 from validator.chain.events import Event, Rejected
@@ -29,8 +26,6 @@ from validator.consensus.rejection import Kind, Rejection
 from validator.node.view import PeerView
 
 log = logging.getLogger(__name__)
-
-ADDRESS_BOOK = "peers.json"
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,12 @@ class PeerSettings:
     @property
     def options(self) -> PeerOptions:
         bindings = () if self.listen is None else (Binding(self.listen),)
-        return PeerOptions(connect=tuple(self.connect), listen=bindings, serve=bool(bindings))
+        return PeerOptions(
+            connect=tuple(self.connect),
+            listen=bindings,
+            serve=bool(bindings),
+            peer_timeout=limits.HANDSHAKE_TIMEOUT,
+        )
 
 
 class Node:
@@ -60,9 +60,7 @@ class Node:
         network = chain.network
         self.chain = chain
         self.clock = chain.clock
-        self._options = options
         self.nursery = nursery  # for further services; they are cancelled when the node closes
-        self.listening_on: Address | None = None
         self.stopping = trio.Event()
         self.peer_view = PeerView(chain, options)
         self.on_refused_header = self.peer_view.on_refusal
@@ -70,20 +68,22 @@ class Node:
         self._work = Signal()
         self._polled = trio.Event()
 
-        book = AddressBook(None if options.connect else chain.store.datadir.path / ADDRESS_BOOK)
         view = cast(ChainView, self.peer_view)  # p2p hands back only the entries that the view gave it
-        self.engine = engine = Engine(view, book, options, self.clock, trio.current_time)
-        engine.add(AddressExchange(book, engine.now))
-        engine.add(Server(view) if options.serve else NoServer())
+        self.networking = networking = Networking(
+            view,
+            network,
+            options,
+            folder=chain.store.datadir.path,
+            clock=self.clock,
+            dialer=dialer,
+            resolver=resolver,
+            nursery=nursery,
+            on_activity=self._work.set,
+        )
+        self.engine = engine = networking.engine
+        self.swarm, self.named, self.discovery = networking.swarm, networking.named, networking.discovery
         self.headers = engine.add(HeaderSync(view, self.peer_view.minimum_work, engine.now))
         self.downloader = engine.add(Downloader(view, engine.now, engine.stats))
-        self.swarm = Swarm(self.engine, network.magic, dialer, on_activity=self._work.set)
-        self.named = NamedPeers(self.swarm, nursery)
-        self.discovery = (
-            Discovery(self.swarm, network.dns_seeds if options.dns_seed else (), network.port, resolver)
-            if options.discovers
-            else None
-        )
 
     @property
     def peers(self) -> list[Peer]:
@@ -116,21 +116,7 @@ class Node:
         await self.until(lambda: self.chain.idle)
 
     async def _start(self) -> None:
-        for binding in self._options.listen:
-            try:
-                listeners, address = await listen_tcp(binding.address)
-            except CannotListen:
-                if binding.optional:
-                    continue
-                raise
-            self.listening_on = self.listening_on or address
-            log.info("listening for peers on %s", address)
-            self.nursery.start_soon(self.swarm.serve, listeners)
-        for address in self._options.connect + self._options.add_nodes:
-            self.named.add(address)
-        if self.discovery:
-            self.nursery.start_soon(self.discovery.run)
-        self.nursery.start_soon(self.swarm.keep_time)
+        await self.networking.start()
         self.nursery.start_soon(self._drive_chain)
         for fileno in self.chain.filenos():
             self.nursery.start_soon(self._watch_worker, fileno)

@@ -196,7 +196,7 @@ async def addnode(context: Context, node: str, command: str, v2transport: bool |
         raise RpcError(ErrorCode.INVALID_PARAMETER, message)
     named, address, v2 = context.node.named, _address(context, node), v2transport is not False
     if command == "onetry":
-        await named.try_once(address, ConnectionType.NAMED, v2)
+        await named.try_once(address, ConnectionType.NAMED, v2).wait()
     elif command == "add" and not named.add(address, v2, label=node):
         raise RpcError(ErrorCode.NODE_ALREADY_ADDED, "Error: Node already added")
     elif command == "remove" and not named.remove(address):
@@ -233,7 +233,7 @@ async def addconnection(context: Context, address: str, connection_type: str, v2
     if not context.node.swarm.has_room_for(wanted):
         message = "Error: Already at capacity for specified connection type."
         raise RpcError(ErrorCode.NODE_CAPACITY_REACHED, message)
-    await context.node.named.try_once(_address(context, address), wanted, v2transport)
+    await context.node.named.try_once(_address(context, address), wanted, v2transport).wait()
     return {"address": address, "connection_type": wanted.value}
 
 

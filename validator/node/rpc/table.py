@@ -15,6 +15,7 @@ from validator.node.rpc import (
     mining,
     network,
     orphans,
+    peer_lists,
     process,
     progress,
     proofs,
@@ -52,6 +53,7 @@ SECTIONS = {
     ],
     "Network": [
         *network.CALLS,
+        *peer_lists.CALLS,
     ],
     "Rawtransactions": [
         *submission.CALLS,
