@@ -41,8 +41,9 @@ SCANS = {
 @contextmanager
 def both_nodes(folder: Path, shape: str) -> Iterator[list[tuple[Address, Path]]]:
     """Where ours and Core's answer, once each has imported the chain."""
+    blocks = block_file(folder, shape)
     with TemporaryDirectory(dir=folder) as scratch:
-        blocks, ours, cores = block_file(folder, shape), Path(scratch, "ours"), Path(scratch, "core")
+        ours, cores = Path(scratch, "ours"), Path(scratch, "core")
         measure(t4node("import", ours, blocks))
         core_import(blocks, cores)
         with (

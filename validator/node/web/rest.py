@@ -16,6 +16,7 @@ from script.transaction import outpoint, pack_u32
 from storage.errors import Damaged
 from validator.chain.tree import Entry
 from validator.descriptors.text import read_hex
+from validator.indexes.filters import FilterIndex
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Describer, Facts, amount, describe_header
 from validator.node.rpc.errors import RpcError
@@ -32,6 +33,7 @@ MAX_OUTPOINTS = 15
 _FORMATS = {"bin": "application/octet-stream", "hex": "text/plain", "json": "application/json"}
 _URI = re.compile(r"(?:[\w\-.~!$&'()*+,;=:@/?#]|%[0-9a-fA-F]{2})*", re.ASCII)
 _OUTPOINT_SIZE = 36
+_BASIC_FILTER = b"\x00"
 
 
 class _Refusal(Exception):
@@ -199,6 +201,41 @@ async def _headers(ask: _Ask) -> object:
     return b"".join(entry.header for entry in entries)
 
 
+def _filter_index(ask: _Ask, kind: str) -> FilterIndex:
+    if kind != "basic":
+        raise _Refusal(f"Unknown filtertype {kind}")
+    if (index := ask.context.node.indexes.filters) is None:
+        raise _Refusal(f"Index is not enabled for filtertype {kind}")
+    return index
+
+
+async def _filter_headers(ask: _Ask) -> object:
+    kind, *parts = ask.subject.split("/")
+    entries = _run_of_blocks(ask, parts, "blockfilterheaders/<filtertype>/<blockhash>")
+    index = _filter_index(ask, kind)
+    await ask.context.node.caught_up(index)
+    headers = [link.header for entry in entries if (link := index.link(entry))]
+    if len(headers) < len(entries):
+        raise _not_found("Filter not found. Block filters are still in the process of being indexed.")
+    return list(map(to_hex, headers)) if ask.wants_json() else b"".join(headers)
+
+
+async def _filter(ask: _Ask) -> object:
+    if ask.subject.count("/") != 1:
+        raise _Refusal("Invalid URI format. Expected /rest/blockfilter/<filtertype>/<blockhash>")
+    kind, text = ask.subject.split("/")
+    _hash(text)
+    _filter_index(ask, kind)
+    entry = ask.entry(text)
+    try:
+        encoded = (await ask.call("getblockfilter", text))["filter"]
+    except RpcError as error:
+        raise _not_found(error.message) from None
+    if ask.wants_json():
+        return {"filter": encoded}
+    return _BASIC_FILTER + entry.hash + with_length(bytes.fromhex(encoded))
+
+
 async def _chain_info(ask: _Ask) -> object:
     ask.wants_json(only=True)
     return await ask.call("getblockchaininfo")
@@ -293,6 +330,8 @@ _ROUTES: dict[str, Callable[[_Ask], Awaitable[Any]]] = {
     "block/notxdetails/": lambda ask: _block(ask, verbosity=1),
     "block/": _block,
     "blockpart/": _block_part,
+    "blockfilter/": _filter,
+    "blockfilterheaders/": _filter_headers,
     "chaininfo": _chain_info,
     "mempool/": _mempool,
     "headers/": _headers,
