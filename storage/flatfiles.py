@@ -4,6 +4,7 @@ import os
 import re
 import struct
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from script.block import header_of
@@ -11,6 +12,7 @@ from storage.datadir import sync_directory
 from storage.errors import Damaged
 
 MAX_FILE_SIZE = 128 << 20
+_PARTS_A_WRITE = 2000
 
 # File number, offset, length and CRC-32. Big-endian, so that locations sort in the order they were written.
 _LOCATION = struct.Struct(">IIII")
@@ -21,7 +23,11 @@ FRAME_SIZE = 8
 
 
 def frame(magic: bytes, record: bytes) -> bytes:
-    return magic + len(record).to_bytes(4, "little") + record
+    return _frame_head(magic, len(record)) + record
+
+
+def _frame_head(magic: bytes, size: int) -> bytes:
+    return magic + size.to_bytes(4, "little")
 
 
 def parse_frame(data: bytes) -> tuple[bytes, int]:
@@ -62,14 +68,22 @@ class FlatFiles:
 
     def append(self, record: bytes) -> bytes:
         """Returns the record's location. After a failed write, the next record takes its place."""
+        return self.append_joined([record])
+
+    def append_joined(self, parts: Sequence[bytes]) -> bytes:
+        """The record that these make end to end. It may be huge, so it is never built whole."""
         descriptor = self._with_room()
         self._unsynced = True
-        rest, end = memoryview(frame(self._magic, record)), self._end
-        while rest:
-            written = os.pwrite(descriptor, rest, end)
-            rest, end = rest[written:], end + written
+        size, checksum, end = sum(map(len, parts)), 0, self._end
+        for start in range(0, len(parts) or 1, _PARTS_A_WRITE):
+            piece = b"".join(parts[start : start + _PARTS_A_WRITE])
+            checksum = zlib.crc32(piece, checksum)
+            rest = memoryview(piece if start else _frame_head(self._magic, size) + piece)
+            while rest:
+                written = os.pwrite(descriptor, rest, end)
+                rest, end = rest[written:], end + written
         self._end = end
-        return locate(self._number, end - len(record), record)
+        return _LOCATION.pack(self._number, end - size, size, checksum)
 
     def _with_room(self) -> int:
         while self._descriptor is None or self._end >= MAX_FILE_SIZE:

@@ -131,3 +131,10 @@ def test_a_deep_invalidation_takes_a_step_for_each_block(tmp_path, monkeypatch):
         chain.settle()
         assert_at(chain, blocks[1])
     assert len(steps) <= 4 * len(blocks)
+
+
+def test_undo_data_that_is_written_in_pieces_reads_back_whole(tmp_path):
+    coins = [bytes(12) + b"\x02" + number.to_bytes(2) for number in range(4001)]
+    with Chain(tmp_path, REGTEST) as chain:
+        chain.store.write_undo(chain.tip, coins)
+        assert chain.store.read_undo(chain.tip) == coins

@@ -52,7 +52,7 @@ def test_a_write_that_fails_part_way_loses_nothing(tmp_path, written, freed_at_o
     (file,) = tmp_path.glob(f"regtest/{written}")
     part, name = {
         "blocks/blk*": (chain.store.blocks, "append"),
-        "blocks/rev*": (chain.store.undo, "append"),
+        "blocks/rev*": (chain.store.undo, "append_joined"),
         "index/*.log": (chain.store.index, "write"),
         "coins/*.log": (chain.store.coins, "flush"),
     }[written]

@@ -78,7 +78,7 @@ class Store:
             return split_coins(self.undo.read(entry.undo))
 
     def write_undo(self, entry: Entry, coins: list[bytes]) -> None:
-        entry.undo = self.undo.append(b"".join(coins))
+        entry.undo = self.undo.append_joined(coins)
         self.tree.dirty.add(entry)
 
     def summary(self) -> dict[str, Any]:
