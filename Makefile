@@ -119,5 +119,5 @@ build/clients/%/.installed:
 
 clients: $(VENV)/.product $(CLIENTS:%=build/clients/%/.installed)
 	for client in $(CLIENTS); do \
-	    build/clients/$$client/bin/python -m tests.clients.$$client $(abspath $(BIN))/python || exit 1; \
+	    PYTHONPATH=. build/clients/$$client/bin/python tests/clients/with_$$client.py $(abspath $(BIN))/python || exit 1; \
 	done

@@ -58,7 +58,7 @@ def test_a_reorganisation_unconfirms_a_payment(node):
     assert txid in node.rpc("getrawmempool")
     assert node.broadcast(bytes.fromhex(node.rpc("getrawtransaction", txid))) == txid
     node.mine()
-    assert node.rpc("gettxout", txid, n=0)["confirmations"] == 1
+    assert node.rpc("getrawtransaction", txid, verbose=True)["confirmations"] == 1
 
 
 def test_blocks_take_the_time_that_is_set(node):

@@ -38,7 +38,9 @@ def get(port, path, body=None):
 
 @pytest.fixture(scope="module")
 def port(tmp_path_factory):
-    with running(tmp_path_factory.mktemp("rest") / "node", "--workers", 0, "--rest") as node:
+    with running(
+        tmp_path_factory.mktemp("rest") / "node", "--workers", 0, "--rest", "--txindex", "--blockfilterindex"
+    ) as node:
         with closing(node.client()) as client:
             fill(client.call)
         yield node.address.port
@@ -54,6 +56,9 @@ def test_blocks_headers_and_transactions(port):
     assert get(port, f"headers/{to_hex(BASE.hash)}.bin?count=9") == (200, BASE.raw[:80] + TIP.raw[:80])
     assert get(port, f"blockhashbyheight/{TIP.height}.hex") == (200, f"{BLOCK}\n".encode())
     assert get(port, f"tx/{to_hex(WAITING.txid)}.bin") == (200, WAITING.serialize())
+    assert json.loads(get(port, f"tx/{to_hex(MINED.txid)}.json")[1])["blockhash"] == BLOCK
+    assert get(port, f"blockfilter/basic/{BLOCK}.bin")[1][:33] == b"\x00" + TIP.hash
+    assert len(get(port, f"blockfilterheaders/basic/{FIRST}.bin")[1]) == 5 * 32
     assert get(port, f"spenttxouts/{BLOCK}.bin") == (200, b"\x02\x00\x01" + MATURE[0].outputs[0])
     assert get(port, f"block/{TXID}.json") == (404, f"{TXID} not found\r\n".encode())
 
@@ -80,6 +85,13 @@ def test_every_route_gives_bitcoinds_bytes(port, tmp_path):
         "headers/0",
         "headers/1/1",
     ]
+    by_hash += [
+        "blockfilter",
+        "blockfilter/basic",
+        "blockfilter/other",
+        "blockfilterheaders/basic",
+        "blockfilterheaders/basic/2",
+    ]
     paths = [
         f"{route}/{text}"
         for route in by_hash
@@ -104,7 +116,8 @@ def test_every_route_gives_bitcoinds_bytes(port, tmp_path):
         "chaininfo.bin",
         "deploymentinfo.json",
     ]
-    with running_bitcoind(tmp_path, "-rest") as core:
+    with running_bitcoind(tmp_path, "-rest", "-txindex", "-blockfilterindex") as core:
         fill(core.rpc)
+        core.wait_until(lambda: all(index["synced"] for index in core.rpc("getindexinfo").values()))
         for target in targets:
             assert get(port, target) == get(core.rpc_port, target), target

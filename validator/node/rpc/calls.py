@@ -11,10 +11,7 @@ from validator.node.rpc.errors import ErrorCode, RpcError, WrongUsage
 from validator.node.rpc.values import INT64, TYPE_NAMES, integer, members, mismatch
 
 OPTIONS = "options"  # the parameter whose keys may also be given by name
-_SHOWN: dict[type, str] = {
-    str: '"{}"',
-    list: "[{},...]",
-}  # how the usage line writes a parameter of each kind
+_SHOWN_AS = {"scanobjects": "[scanobjects,...]"}  # in usage lines, which callers get as an error and match
 
 
 class _Parameter(NamedTuple):
@@ -67,7 +64,8 @@ class Call:
 
     @property
     def usage(self) -> str:
-        words = [_SHOWN.get(each.kind, "{}").format(each.name) for each in self.parameters]
+        words = [f'"{each.name}"' if each.kind is str else each.name for each in self.parameters]
+        words = [_SHOWN_AS.get(word, word) for word in words]
         required, optional = words[: self._required], words[self._required :]
         return " ".join([self.name, *required, *(["(", *optional, ")"] if optional else [])])
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.clients.common import check, key_and_address, node_and_folder, signed_payment, wait_until
+from common import check, key_and_address, node_and_folder, signed_payment, wait_until
 
 
 class Electrum:

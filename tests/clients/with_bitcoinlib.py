@@ -3,7 +3,7 @@
 import json
 import os
 
-from tests.clients.common import STRANGER, check, node_and_folder
+from common import STRANGER, check, node_and_folder
 
 
 def service_of(node, folder):

@@ -3,8 +3,7 @@
 import bitcoin
 from bitcoin.core import COutPoint, CTransaction, b2lx, lx, x
 from bitcoin.rpc import Proxy
-
-from tests.clients.common import check, key_and_address, node_and_folder, signed_payment
+from common import check, key_and_address, node_and_folder, signed_payment
 
 
 def main():

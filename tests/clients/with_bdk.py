@@ -3,8 +3,7 @@
 import asyncio
 
 import bdkpython as bdk
-
-from tests.clients.common import STRANGER, check, node_and_folder, wait_until
+from common import STRANGER, check, node_and_folder, wait_until
 
 NETWORK = bdk.Network.REGTEST
 
