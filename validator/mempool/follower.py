@@ -31,7 +31,7 @@ class Follower:
         self.is_reorganising = False
         self.on_block: list[Callable[[int, list[Entry]], None]] = []  # its height, and what it takes from us
         self._disconnected: dict[bytes, tuple[Transaction, bytes]] = {}  # by txid, the last mined first
-        self._disconnected_bytes = self._invalidated = 0
+        self._disconnected_bytes = self._invalidated = self._work_to_beat = 0
         self._subscription = self._view.subscribe(self._hear)
         self.close = self._subscription.cancel
         self._pool.on_added.append(lambda _: self._ask_for_contents())
@@ -66,9 +66,12 @@ class Follower:
         for txid in txids if self._disconnected else ():
             self._forget(txid)
         pool.note_block()
+        if self.is_reorganising and event.entry.work > self._work_to_beat:  # Core waits no longer
+            self._settle(take_back=True)
 
     def _disconnect(self, event: Disconnected) -> None:
-        self.is_reorganising = True
+        if not self.is_reorganising:
+            self.is_reorganising, self._work_to_beat = True, event.entry.work
         self._pool.updates += 1
         raw, offsets = event.contents.raw, event.contents.offsets
         for start, end in reversed(list(pairwise(offsets))):
