@@ -61,7 +61,7 @@ Start = Callable[..., AbstractContextManager[Side]]  # given bitcoind's options
 @contextmanager
 def ours(*options: str) -> Iterator[Side]:
     (port,) = free_ports(1)
-    more = [f"--bind={HOST}:{port}", "--listen", *(f"-{option}" for option in options)]
+    more = [f"--listen={HOST}:{port}", *(f"-{option}" for option in options)]
     with (
         tempfile.TemporaryDirectory() as folder,
         running_t4node(Path(folder), *more) as node,
