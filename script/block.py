@@ -2,14 +2,15 @@
 
 import struct
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import add, eq
+from typing import Final, NamedTuple
 
 from script.encoding import DecodeError, compact_size, read_compact_size
 from script.hashes import hash256
 from script.transaction import Transaction, read_transaction
 
-HEADER_SIZE = 80
-_HEADER = struct.Struct("<i32s32sIII")
+HEADER_SIZE: Final = 80
+_HEADER: Final = struct.Struct("<i32s32sIII")
 
 
 class Header(NamedTuple):
@@ -89,8 +90,8 @@ def merkle_root(leaves: list[bytes]) -> tuple[bytes, bool]:
     level, mutated = leaves or [bytes(32)], False
     while len(level) > 1:
         left, right = level[::2], level[1::2]
-        mutated = mutated or any(map(bytes.__eq__, left, right))
+        mutated = mutated or any(map(eq, left, right))
         if len(right) < len(left):
             right.append(left[-1])
-        level = [hash256(a + b) for a, b in zip(left, right, strict=True)]
+        level = list(map(hash256, map(add, left, right)))
     return level[0], mutated

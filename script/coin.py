@@ -4,14 +4,14 @@ The origin is twice the height, plus one for a coinbase. Core hashes the UTXO se
 """
 
 import struct
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from script.encoding import read_compact_size
 from script.transaction import pack_u32, serialize_output
 
-read_origin_and_amount = struct.Struct("<Iq").unpack_from
-_OUTPUT = 4
-_SCRIPT = 12
+read_origin_and_amount: Final = struct.Struct("<Iq").unpack_from
+_OUTPUT: Final = 4
+_SCRIPT: Final = 12
 
 
 class Coin(NamedTuple):

@@ -37,8 +37,11 @@ class Verifier:
             _remember(self._keys, key, point)
         parsed = self._signature
         if lib.secp256k1_ecdsa_signature_parse_der(CONTEXT, parsed, sig, len(sig) - 1):
-            lib.secp256k1_ecdsa_signature_normalize(CONTEXT, parsed, parsed)  # high S is valid
             if lib.secp256k1_ecdsa_verify(CONTEXT, parsed, digest, point):
+                return True
+            # The library refuses a high S before it does any work, but that is valid.
+            was_high = lib.secp256k1_ecdsa_signature_normalize(CONTEXT, parsed, parsed)
+            if was_high and lib.secp256k1_ecdsa_verify(CONTEXT, parsed, digest, point):
                 return True
         # The library's parser and the lax one read any strict signature alike.
         return not is_strict_der(sig) and self._lax_ecdsa(sig, point, digest)

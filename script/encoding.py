@@ -1,10 +1,12 @@
 """The length prefixes of Bitcoin's serialisation."""
 
-MAX_COMPACT_SIZE = 0x0200_0000
+from typing import Final
+
+MAX_COMPACT_SIZE: Final = 0x0200_0000
 
 # First byte -> (bytes that follow, least value that needs them)
-_LONG_FORMS = {253: (2, 253), 254: (4, 1 << 16), 255: (8, 1 << 32)}
-_SHORT_FORMS = [bytes([n]) for n in range(253)]
+_LONG_FORMS: Final = {253: (2, 253), 254: (4, 1 << 16), 255: (8, 1 << 32)}
+_SHORT_FORMS: Final = [bytes([n]) for n in range(253)]
 
 
 class DecodeError(ValueError):
@@ -19,7 +21,8 @@ def compact_size(n: int) -> bytes:
 
 
 def with_length(data: bytes) -> bytes:
-    return compact_size(len(data)) + data
+    size = len(data)
+    return (_SHORT_FORMS[size] if size < 253 else compact_size(size)) + data
 
 
 def read_compact_size(data: bytes, pos: int) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Protocol, Self
+from typing import Final, Protocol, Self
 
 
 class Hasher(Protocol):
@@ -12,7 +12,7 @@ class Hasher(Protocol):
 
 
 # Copying a prepared hasher is faster than asking OpenSSL for a new one.
-new_sha256: Callable[[], Hasher] = hashlib.sha256().copy
+new_sha256: Final[Callable[[], Hasher]] = hashlib.sha256().copy
 
 
 def sha256(data: bytes) -> bytes:
@@ -66,7 +66,7 @@ def _bundled_ripemd160() -> Callable[[bytes], bytes]:
     return finish
 
 
-ripemd160 = find_ripemd160()
+ripemd160: Final = find_ripemd160()
 
 
 def hash160(data: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """The table of opcodes and the loop that runs a script: Core's EvalScript."""
 
 import operator
-import sys
+from typing import Final
 
 from script import hashes, signatures
 from script import opcodes as op
@@ -9,16 +9,16 @@ from script import operations as do
 from script.errors import ScriptError, ScriptErrorCode
 from script.flags import MINIMALDATA
 from script.machine import MAX_ITEM_SIZE, MAX_OPS, MAX_STACK_SIZE, TAPSCRIPT, Handler, Machine, Stack
-from script.opcodes import OP_16, OP_PUSHDATA4
+from script.opcodes import OP_16, OP_PUSHDATA1, OP_PUSHDATA4
 from script.program import DATA_OFFSET, MAX_SCRIPT_SIZE, is_minimal_push, split
 from script.sighash import NO_CODESEPARATOR
 
-_DISABLED = [
+_DISABLED: Final = [
     *(op.OP_CAT, op.OP_SUBSTR, op.OP_LEFT, op.OP_RIGHT, op.OP_INVERT, op.OP_AND, op.OP_OR, op.OP_XOR),
     *(op.OP_2MUL, op.OP_2DIV, op.OP_MUL, op.OP_DIV, op.OP_MOD, op.OP_LSHIFT, op.OP_RSHIFT),
 ]
 # These act inside a skipped branch too. The range takes in VERIF and VERNOTIF, which therefore always fail.
-_NEVER_SKIPPED = frozenset([*range(op.OP_IF, op.OP_ENDIF + 1), op.OP_CODESEPARATOR, *_DISABLED])
+_NEVER_SKIPPED: Final = frozenset([*range(op.OP_IF, op.OP_ENDIF + 1), op.OP_CODESEPARATOR, *_DISABLED])
 
 # opcode: (stack items needed, what it does). An opcode that must test something else first counts for itself.
 _OPERATIONS: dict[int, tuple[int, Handler]] = {
@@ -43,8 +43,8 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_2SWAP: (4, do.move_to_top(depth=4, count=2)),
     op.OP_IFDUP: (1, do.ifdup),
     op.OP_DEPTH: (0, do.depth),
-    op.OP_DROP: (1, do.remove(depth=1, count=1)),
-    op.OP_DUP: (1, do.copy_to_top(depth=1, count=1)),
+    op.OP_DROP: (1, do.drop),
+    op.OP_DUP: (1, do.dup),
     op.OP_NIP: (2, do.remove(depth=2, count=1)),
     op.OP_OVER: (2, do.copy_to_top(depth=2, count=1)),
     op.OP_PICK: (2, do.pick),
@@ -92,7 +92,7 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_CHECKSEQUENCEVERIFY: (0, do.checksequenceverify),
     op.OP_CHECKSIGADD: (0, signatures.checksigadd),
 }
-_TABLE = [_OPERATIONS.get(opcode, (0, do.fail(ScriptErrorCode.BAD_OPCODE))) for opcode in range(256)]
+_TABLE: Final = [_OPERATIONS.get(opcode, (0, do.fail(ScriptErrorCode.BAD_OPCODE))) for opcode in range(256)]
 
 
 def run_script(m: Machine, script: bytes, stack: Stack, dialect: str, role: str) -> None:
@@ -112,25 +112,25 @@ def run_instructions(
     m.stack = stack
     altstack: Stack = []
     m.altstack = altstack
-    m.ops_left = sys.maxsize if dialect == TAPSCRIPT else MAX_OPS
+    m.ops_left = MAX_OPS
     m.open_ifs = m.skipped_ifs = 0
     m.codeseparator = NO_CODESEPARATOR
     m.script_code = None
+    last_free_opcode = 0xFF if dialect == TAPSCRIPT else OP_16  # only later ones count towards the limit
 
-    steps = m.tracer(m, role) if m.tracer else instructions
+    steps = instructions if m.tracer is None else m.tracer(m, role)
     for m.position, instruction in enumerate(steps):
         opcode = instruction[0]
         if opcode <= OP_PUSHDATA4:
-            data = instruction[DATA_OFFSET[opcode] :]
-            if len(data) > MAX_ITEM_SIZE:
+            if opcode > OP_PUSHDATA1 and len(instruction) - DATA_OFFSET[opcode] > MAX_ITEM_SIZE:
                 raise ScriptError(ScriptErrorCode.PUSH_SIZE)
             if m.skipped_ifs:
                 continue
             if m.flags & MINIMALDATA and not is_minimal_push(instruction):
                 raise ScriptError(ScriptErrorCode.MINIMALDATA)
-            stack.append(data)
+            stack.append(instruction[DATA_OFFSET[opcode] :])
         else:
-            if opcode > OP_16:
+            if opcode > last_free_opcode:
                 m.ops_left -= 1
                 if m.ops_left < 0:
                     raise ScriptError(ScriptErrorCode.OP_COUNT)

@@ -7,9 +7,9 @@ from script.curve import Verifier
 from script.script_code import ScriptCode
 from script.sighash import SignatureHasher
 
-MAX_ITEM_SIZE = 520
-MAX_STACK_SIZE = 1000
-MAX_OPS = 201
+MAX_ITEM_SIZE: Final = 520
+MAX_STACK_SIZE: Final = 1000
+MAX_OPS: Final = 201
 
 # The three dialects of script (Core's SigVersion)
 LEGACY: Final = "legacy"

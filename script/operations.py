@@ -63,12 +63,14 @@ def branch(taken_when: bool) -> Handler:
 
 
 def _pop_condition(m: Machine, stack: Stack) -> bool:
-    require_items(stack, 1)
-    if stack[-1] not in (FALSE, TRUE):
-        if m.dialect == TAPSCRIPT:
-            raise ScriptError(ScriptErrorCode.TAPSCRIPT_MINIMALIF)
-        if m.dialect == SEGWIT_V0 and m.flags & flags.MINIMALIF:
-            raise ScriptError(ScriptErrorCode.MINIMALIF)
+    if not stack:
+        raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
+    if not stack[-1] or stack[-1] == TRUE:
+        return stack.pop() == TRUE
+    if m.dialect == TAPSCRIPT:
+        raise ScriptError(ScriptErrorCode.TAPSCRIPT_MINIMALIF)
+    if m.dialect == SEGWIT_V0 and m.flags & flags.MINIMALIF:
+        raise ScriptError(ScriptErrorCode.MINIMALIF)
     return is_true(stack.pop())
 
 
@@ -131,6 +133,14 @@ def remove(depth: int, count: int) -> Handler:
         del stack[items]
 
     return run
+
+
+def drop(m: Machine, stack: Stack) -> None:
+    stack.pop()
+
+
+def dup(m: Machine, stack: Stack) -> None:
+    stack.append(stack[-1])
 
 
 def to_altstack(m: Machine, stack: Stack) -> None:

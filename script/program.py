@@ -1,18 +1,21 @@
 """What can be read off a script without running it."""
 
 import re
+from typing import Final
 
 from script import opcodes as op
 from script.numbers import encode_number
 from script.opcodes import OP_1, OP_16, OP_CHECKMULTISIGVERIFY, OP_CHECKSIG, OP_PUSHDATA1, OP_PUSHDATA4
 
-MAX_SCRIPT_SIZE = 10_000
-MAX_MULTISIG_KEYS = 20
+MAX_SCRIPT_SIZE: Final = 10_000
+MAX_MULTISIG_KEYS: Final = 20
 
 # For each push opcode, where its data starts: after the opcode and the length bytes, if any.
-DATA_OFFSET = [1] * OP_PUSHDATA1 + [2, 3, 5]
-_find_data_push = re.compile(rb"[\x01-\x4e]").search
-_SIGOPS = range(OP_CHECKSIG, OP_CHECKMULTISIGVERIFY + 1)
+DATA_OFFSET: Final = [1] * OP_PUSHDATA1 + [2, 3, 5]
+_ALONE: Final = [bytes([opcode]) for opcode in range(256)]
+_find_sigop: Final = re.compile(rb"[\xac-\xaf]").search
+_find_data_push: Final = re.compile(rb"[\x01-\x4e]").search
+_SIGOPS: Final = range(OP_CHECKSIG, OP_CHECKMULTISIGVERIFY + 1)
 
 
 def split(script: bytes) -> tuple[list[bytes], bytes]:
@@ -21,15 +24,17 @@ def split(script: bytes) -> tuple[list[bytes], bytes]:
     pos, size = 0, len(script)
     while pos < size:
         opcode = script[pos]
-        end = pos + 1
-        if opcode <= OP_PUSHDATA4:
-            if opcode < OP_PUSHDATA1:
-                end += opcode
-            else:
-                data = pos + DATA_OFFSET[opcode]
-                end = data + int.from_bytes(script[end:data], "little")
-            if end > size:
-                return instructions, script[pos:]
+        if opcode > OP_PUSHDATA4 or not opcode:
+            instructions.append(_ALONE[opcode])
+            pos += 1
+            continue
+        if opcode < OP_PUSHDATA1:
+            end = pos + 1 + opcode
+        else:
+            data = pos + DATA_OFFSET[opcode]
+            end = data + int.from_bytes(script[pos + 1 : data], "little")
+        if end > size:
+            return instructions, script[pos:]
         instructions.append(script[pos:end])
         pos = end
     return instructions, b""
@@ -44,7 +49,7 @@ def push(data: bytes) -> bytes:
     """The shortest data push. It never becomes OP_1 to OP_16, as with Core's `CScript() << data`."""
     size = len(data)
     if size < OP_PUSHDATA1:
-        return bytes([size]) + data
+        return _ALONE[size] + data
     opcode = OP_PUSHDATA1 if size <= 0xFF else op.OP_PUSHDATA2 if size <= 0xFFFF else OP_PUSHDATA4
     return bytes([opcode]) + size.to_bytes(DATA_OFFSET[opcode] - 1, "little") + data
 
@@ -78,6 +83,8 @@ def is_witness_program(script: bytes) -> bool:
 def count_sigops(script: bytes, accurate: bool = False) -> int:
     """Signature operations up to any truncated push. Unless `accurate`, a multisig counts as its maximum."""
     if is_witness_program(script):  # most outputs, and nothing but pushes
+        return 0
+    if not _find_sigop(script):
         return 0
     if not accurate and not _find_data_push(script):  # every byte is an opcode, so they need no walk
         single, single_verify, multi, multi_verify = map(script.count, _SIGOPS)

@@ -5,10 +5,11 @@ apart once, and each different message is hashed once, whatever the order of the
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, filterfalse
+from itertools import accumulate, count, filterfalse
 from typing import Final
 
-from script.hashes import Hasher
+from script.hashes import Hasher, new_sha256
+from script.opcodes import OP_CODESEPARATOR
 from script.program import push
 from script.sighash import (
     SignatureHasher,
@@ -35,17 +36,24 @@ class ScriptCode:
         self, hasher: SignatureHasher, index: int, instructions: list[bytes], truncated: bytes, legacy: bool
     ) -> None:
         self._hasher, self._index, self._truncated, self._legacy = hasher, index, truncated, legacy
-        self._pieces = blank_codeseparators(instructions) if legacy else instructions
-        self._whole = b"".join(self._pieces)
+        self._instructions = self._pieces = instructions
+        self._script = self._whole = b"".join(instructions)
+        if legacy and OP_CODESEPARATOR in self._script:
+            self._pieces = blank_codeseparators(instructions)
+            self._whole = b"".join(self._pieces)
         self._offsets: list[int] = []
-        self._last_position = dict(zip(instructions, range(len(instructions)), strict=True)) if legacy else {}
+        self._last_position: dict[bytes, int] = {}
         self._midstates: dict[tuple[Extent, int], Hasher | None] = {}
 
     def extent(self, first: int, sigs: Sequence[bytes]) -> Extent:
         """Core's FindAndDelete: a legacy signature cannot sign itself, so exact pushes of it are left out."""
         found = _NO_PUSHES
         for sig in sigs:
-            if self._last_position.get(instruction := push(sig), -1) >= first:
+            instruction = push(sig)
+            # Bytes that are nowhere in the script are none of its instructions, so few scripts are indexed.
+            if not self._last_position and instruction in self._script:
+                self._last_position = dict(zip(self._instructions, count()))
+            if self._last_position.get(instruction, -1) >= first:
                 found |= {instruction}
         return first, found
 
@@ -68,4 +76,6 @@ class ScriptCode:
         if self._legacy:
             serialized = serialize_legacy_code(code, self._truncated)
             return self._hasher.legacy_midstate(self._index, serialized, hash_type)
-        return self._hasher.segwit_midstate(self._index, code + self._truncated, hash_type)
+        midstate = new_sha256()
+        midstate.update(self._hasher.segwit_message(self._index, code + self._truncated, hash_type))
+        return midstate

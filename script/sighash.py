@@ -2,27 +2,32 @@
 
 import struct
 from collections.abc import Sequence
+from typing import Final
 
 from script.encoding import compact_size, with_length
 from script.errors import PrevoutsMissing, ScriptError, ScriptErrorCode
-from script.hashes import Hasher, new_sha256, sha256, tagged_hash
+from script.hashes import Hasher, hash256, new_sha256, sha256, tagged_hash
 from script.program import DATA_OFFSET, split
 from script.transaction import Transaction, pack_amount, pack_u32, serialize_output
 
-DEFAULT, ALL, NONE, SINGLE, ANYONECANPAY = 0, 1, 2, 3, 0x80
-TAPROOT_HASH_TYPES = frozenset([DEFAULT, ALL, NONE, SINGLE, 0x81, 0x82, 0x83])
-NO_CODESEPARATOR = 0xFFFF_FFFF
+DEFAULT: Final = 0
+ALL: Final = 1
+NONE: Final = 2
+SINGLE: Final = 3
+ANYONECANPAY: Final = 0x80
+TAPROOT_HASH_TYPES: Final = frozenset([DEFAULT, ALL, NONE, SINGLE, 0x81, 0x82, 0x83])
+NO_CODESEPARATOR: Final = 0xFFFF_FFFF
 
-_ZERO = bytes(32)
-_ONE = b"\x01" + bytes(31)
-_BLANK_OUTPUT = serialize_output(-1, b"")
-_BLANK_INPUT_SIZE = 41
-_CODESEPARATOR = b"\xab"
-_tap_sighash = tagged_hash("TapSighash")
-_pack_segwit_head = struct.Struct("<I32s32s36s").pack
-_pack_segwit_tail = struct.Struct("<qI32sI").pack
-_pack_taproot_head = struct.Struct("<xBII").pack  # the pad byte is the epoch
-_pack_taproot_input = struct.Struct("<BI").pack
+_ZERO: Final = bytes(32)
+_ONE: Final = b"\x01" + bytes(31)
+_BLANK_OUTPUT: Final = serialize_output(-1, b"")
+_BLANK_INPUT_SIZE: Final = 41
+_CODESEPARATOR: Final = b"\xab"
+_tap_sighash: Final = tagged_hash("TapSighash")
+_pack_segwit_head: Final = struct.Struct("<I32s32s36s").pack
+_pack_segwit_tail: Final = struct.Struct("<qI32sI").pack
+_pack_taproot_head: Final = struct.Struct("<xBII").pack  # the pad byte is the epoch
+_pack_taproot_input: Final = struct.Struct("<BI").pack
 
 
 class SignatureHasher:
@@ -103,10 +108,10 @@ class SignatureHasher:
         return hasher
 
     def segwit(self, index: int, script_code: bytes, hash_type: int) -> bytes:
-        return finish_digest(self.segwit_midstate(index, script_code, hash_type), hash_type)
+        return hash256(self.segwit_message(index, script_code, hash_type) + pack_u32(hash_type))
 
-    def segwit_midstate(self, index: int, script_code: bytes, hash_type: int) -> Hasher:
-        """The hash of all but the hash type."""
+    def segwit_message(self, index: int, script_code: bytes, hash_type: int) -> bytes:
+        """All but the hash type, which ends it."""
         tx, mode = self.tx, hash_type & 0x1F
         if self._segwit is None:
             outpoints, sequences, outputs = self._lists or self._hash_lists()
@@ -114,17 +119,15 @@ class SignatureHasher:
         outpoints, sequences, outputs = self._segwit
         if hash_type & ANYONECANPAY:
             outpoints = sequences = _ZERO
-        if mode in (NONE, SINGLE):
+        if NONE <= mode <= SINGLE:
             sequences = _ZERO
             has_output = mode == SINGLE and index < len(tx.outputs)
             outputs = sha256(self._output_hash(index)) if has_output else _ZERO
-        hasher = new_sha256()
-        hasher.update(
+        return (
             _pack_segwit_head(tx.version, outpoints, sequences, tx.outpoints[index])
             + with_length(script_code)
             + _pack_segwit_tail(self.amounts[index], tx.sequences[index], outputs, tx.locktime)
         )
-        return hasher
 
     def taproot(
         self,

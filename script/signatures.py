@@ -1,5 +1,7 @@
 """The opcodes that check signatures."""
 
+from typing import Final
+
 from script import flags, sighash
 from script.curve import ORDER
 from script.der import is_strict_der, parse_lax_der
@@ -11,10 +13,10 @@ from script.program import MAX_MULTISIG_KEYS
 from script.script_code import Extent, ScriptCode
 from script.templates import has_key_size
 
-SIGNATURE_COST = 50  # BIP342: what each non-empty signature takes from the input's budget
+SIGNATURE_COST: Final = 50  # BIP342: what each non-empty signature takes from the input's budget
 
-_NEEDS_STRICT_DER = flags.DERSIG | flags.LOW_S | flags.STRICTENC
-_ENCODING_POLICY = flags.LOW_S | flags.STRICTENC | flags.WITNESS_PUBKEYTYPE
+_NEEDS_STRICT_DER: Final = flags.DERSIG | flags.LOW_S | flags.STRICTENC
+_ENCODING_POLICY: Final = flags.LOW_S | flags.STRICTENC | flags.WITNESS_PUBKEYTYPE
 
 
 def checksig(m: Machine, stack: Stack) -> None:
@@ -22,11 +24,24 @@ def checksig(m: Machine, stack: Stack) -> None:
     if m.dialect == TAPSCRIPT:
         valid = _check_tapscript(m, sig, key)
     else:
-        valid = _check_ecdsa(m, sig, key, *_signed_part(m, [sig]))
-        if not valid and sig and m.flags & flags.NULLFAIL:
-            raise ScriptError(ScriptErrorCode.NULLFAIL)
+        code, extent = _signed_part(m, [sig])
+        valid = _check_ecdsa(m, sig, key, code, extent) or _false_unless_nullfail(m, sig)
     stack.pop()
     stack[-1] = TRUE if valid else FALSE
+
+
+def signs_witness_script(m: Machine, sig: bytes, key: bytes, script: bytes) -> bool:
+    """What CHECKSIG would give in a segwit v0 script that has no code separator."""
+    m.dialect = SEGWIT_V0
+    if _could_match(m, sig, key) and m.verifier.ecdsa(sig, key, m.hasher.segwit(m.index, script, sig[-1])):
+        return True
+    return _false_unless_nullfail(m, sig)
+
+
+def _false_unless_nullfail(m: Machine, sig: bytes) -> bool:
+    if sig and m.flags & flags.NULLFAIL:
+        raise ScriptError(ScriptErrorCode.NULLFAIL)
+    return False
 
 
 def checksigadd(m: Machine, stack: Stack) -> None:

@@ -3,24 +3,24 @@
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from script.encoding import DecodeError, compact_size, read_compact_size, with_length
 from script.hashes import hash256, to_hex
 
-NULL_OUTPOINT = bytes(32) + b"\xff" * 4
-LOCKTIME_THRESHOLD = 500_000_000  # a lock time below this is a height, otherwise a Unix time
-SEQUENCE_FINAL = 0xFFFF_FFFF
+NULL_OUTPOINT: Final = bytes(32) + b"\xff" * 4
+LOCKTIME_THRESHOLD: Final = 500_000_000  # a lock time below this is a height, otherwise a Unix time
+SEQUENCE_FINAL: Final = 0xFFFF_FFFF
 # BIP68's reading of an input's sequence number
-SEQUENCE_DISABLE = 1 << 31
-SEQUENCE_IS_TIME = 1 << 22
-SEQUENCE_VALUE = 0xFFFF
+SEQUENCE_DISABLE: Final = 1 << 31
+SEQUENCE_IS_TIME: Final = 1 << 22
+SEQUENCE_VALUE: Final = 0xFFFF
 
-pack_u32 = struct.Struct("<I").pack
-pack_amount = struct.Struct("<q").pack
-_read_u32 = struct.Struct("<I").unpack_from
-_read_sequence_only = struct.Struct("<36sBI").unpack_from
-_read_output_head = struct.Struct("<qB").unpack_from
+pack_u32: Final = struct.Struct("<I").pack
+pack_amount: Final = struct.Struct("<q").pack
+_read_u32: Final = struct.Struct("<I").unpack_from
+_read_sequence_only: Final = struct.Struct("<36sBI").unpack_from
+_read_output_head: Final = struct.Struct("<qB").unpack_from
 
 
 class TxIn(NamedTuple):
@@ -102,6 +102,15 @@ def serialize_output(amount: int, script_pubkey: bytes) -> bytes:
 
 def serialize_witness(witness: Sequence[bytes]) -> bytes:
     return compact_size(len(witness)) + b"".join(map(with_length, witness))
+
+
+def witness_size(witness: Sequence[bytes]) -> int:
+    """Its length when serialised."""
+    total = len(compact_size(len(witness)))
+    for item in witness:
+        size = len(item)
+        total += size + (1 if size < 253 else len(compact_size(size)))
+    return total
 
 
 def serialize(

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 from script import flags, taproot
 from script.encoding import with_length
 from script.errors import ScriptError, ScriptErrorCode
-from script.hashes import sha256
+from script.hashes import hash160, sha256
 from script.interpreter import run_instructions, run_script
 from script.machine import LEGACY, MAX_ITEM_SIZE, MAX_STACK_SIZE, SEGWIT_V0, TAPSCRIPT, Machine, Stack
 from script.numbers import TRUE, is_true
-from script.opcodes import OP_0, OP_1, SUCCESS_OPCODES
-from script.program import is_p2sh, is_push_only, is_witness_program, push, split
+from script.opcodes import OP_0, OP_1
+from script.program import is_p2sh, is_push_only, is_witness_program, push
 from script.sighash import SignatureHasher
-from script.signatures import SIGNATURE_COST, require_schnorr
-from script.templates import PAY_TO_ANCHOR
-from script.transaction import serialize_witness
-
-_SUCCESS_INSTRUCTIONS = frozenset(bytes([opcode]) for opcode in SUCCESS_OPCODES)
+from script.signatures import SIGNATURE_COST, require_schnorr, signs_witness_script
+from script.templates import PAY_TO_ANCHOR, pay_to_pubkey_hash
+from script.transaction import witness_size
 
 
 def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
@@ -24,13 +22,14 @@ def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
     m.hasher, m.index = hasher, index
     tx = hasher.tx
     script_sig, script_pubkey, witness = tx.script_sigs[index], hasher.scripts[index], tx.witnesses[index]
-    native_segwit = m.flags & flags.WITNESS and is_witness_program(script_pubkey)
+    native_segwit = m.flags & flags.WITNESS != 0 and is_witness_program(script_pubkey)
 
     if native_segwit and not script_sig:
         # Running the two scripts would only push the version and the program, then test the program.
-        if not is_true(script_pubkey[2:]):
+        program = script_pubkey[2:]
+        if program[0] == 0 and not is_true(program):  # a program has two bytes or more
             raise ScriptError(ScriptErrorCode.EVAL_FALSE)
-        _verify_witness(m, script_pubkey, witness, nested=False)
+        _verify_witness(m, script_pubkey[0], program, witness, False)
         return
 
     if m.flags & flags.SIGPUSHONLY and not is_push_only(script_sig):
@@ -53,7 +52,7 @@ def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
         if m.flags & flags.WITNESS and is_witness_program(redeem_script):
             if script_sig != push(redeem_script):
                 raise ScriptError(ScriptErrorCode.WITNESS_MALLEATED_P2SH)
-            _verify_witness(m, redeem_script, witness, nested=True)
+            _verify_witness(m, redeem_script[0], redeem_script[2:], witness, True)
             return
 
     if m.flags & flags.CLEANSTACK and len(stack) != 1:
@@ -62,11 +61,10 @@ def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
         raise ScriptError(ScriptErrorCode.WITNESS_UNEXPECTED)
 
 
-def _verify_witness(m: Machine, script: bytes, witness: Sequence[bytes], nested: bool) -> None:
-    version, program = script[0], script[2:]
+def _verify_witness(m: Machine, version: int, program: bytes, witness: Sequence[bytes], nested: bool) -> None:
     if version == OP_0:
         if len(program) == 20:
-            _verify_p2wpkh(m, program, list(witness))
+            _verify_p2wpkh(m, program, witness)
         elif len(program) == 32:
             _verify_p2wsh(m, program, list(witness))
         else:
@@ -74,18 +72,31 @@ def _verify_witness(m: Machine, script: bytes, witness: Sequence[bytes], nested:
     elif version == OP_1 and len(program) == 32 and not nested:
         if m.flags & flags.TAPROOT:
             _verify_taproot(m, program, witness)
-    elif m.flags & flags.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM and (nested or script != PAY_TO_ANCHOR):
-        raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM)
+    elif m.flags & flags.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM:
+        is_anchor = not nested and bytes([version]) + push(program) == PAY_TO_ANCHOR
+        if not is_anchor:
+            raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_WITNESS_PROGRAM)
 
 
-def _verify_p2wpkh(m: Machine, key_hash: bytes, stack: Stack) -> None:
-    if len(stack) != 2:
+def _verify_p2wpkh(m: Machine, key_hash: bytes, witness: Sequence[bytes]) -> None:
+    """The implied script is DUP HASH160 <key hash> EQUALVERIFY CHECKSIG, and only a tracer needs it run.
+
+    On two items it can reach no limit, its push is minimal, and it has no branch or code separator. So all
+    that is left is to compare the hash and then to check the signature, which signs the whole script.
+    """
+    if len(witness) != 2:
         raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_MISMATCH)
-    _require_small_items(stack)
-    # DUP HASH160 <key hash> EQUALVERIFY CHECKSIG
-    implied = [b"\x76", b"\xa9", b"\x14" + key_hash, b"\x88", b"\xac"]
-    run_instructions(m, implied, b"", stack, SEGWIT_V0, "witness_script")
-    _require_only_true(stack)
+    _require_small_items(witness)
+    script = pay_to_pubkey_hash(key_hash)
+    sig, key = witness[0], witness[1]
+    if m.tracer is not None:
+        stack = [sig, key]
+        run_script(m, script, stack, SEGWIT_V0, "witness_script")
+        _require_only_true(stack)
+    elif hash160(key) != key_hash:
+        raise ScriptError(ScriptErrorCode.EQUALVERIFY)
+    elif not signs_witness_script(m, sig, key, script):
+        raise ScriptError(ScriptErrorCode.EVAL_FALSE)
 
 
 def _verify_p2wsh(m: Machine, script_hash: bytes, stack: Stack) -> None:
@@ -103,7 +114,7 @@ def _verify_taproot(m: Machine, output_key: bytes, witness: Sequence[bytes]) -> 
     if not witness:
         raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_WITNESS_EMPTY)
     stack = list(witness)
-    has_annex = len(stack) > 1 and stack[-1][:1] == taproot.ANNEX_TAG
+    has_annex = len(stack) > 1 and stack[-1].startswith(taproot.ANNEX_TAG)
     m.annex_hash = sha256(with_length(stack.pop())) if has_annex else b""
     if len(stack) == 1:
         require_schnorr(m, stack[0], output_key)
@@ -112,33 +123,32 @@ def _verify_taproot(m: Machine, output_key: bytes, witness: Sequence[bytes]) -> 
     control, script = stack.pop(), stack.pop()
     if not taproot.is_control_size(len(control)):
         raise ScriptError(ScriptErrorCode.TAPROOT_WRONG_CONTROL_SIZE)
-    leaf_version = control[0] & 0xFE
-    m.leaf_hash = taproot.leaf_hash(script, leaf_version)
-    if not taproot.commits_to(m.verifier, output_key, control, m.leaf_hash):
+    leaf = taproot.read_leaf(script, control)
+    if not taproot.commits_to(m.verifier, output_key, leaf):
         raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_MISMATCH)
-    if leaf_version == taproot.TAPSCRIPT_LEAF:
-        m.signature_budget = SIGNATURE_COST + len(serialize_witness(witness))
-        _verify_tapscript(m, script, stack)
+    if leaf.version == taproot.TAPSCRIPT_LEAF:
+        m.leaf_hash = leaf.hash
+        m.signature_budget = SIGNATURE_COST + witness_size(witness)
+        _verify_tapscript(m, leaf, stack)
     elif m.flags & flags.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION:
         raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_TAPROOT_VERSION)
 
 
-def _verify_tapscript(m: Machine, script: bytes, stack: Stack) -> None:
-    instructions, truncated = split(script)
-    if not _SUCCESS_INSTRUCTIONS.isdisjoint(instructions):  # beats every limit, and whatever follows it
+def _verify_tapscript(m: Machine, leaf: taproot.Leaf, stack: Stack) -> None:
+    if leaf.has_op_success:  # beats every limit, and whatever follows it
         if m.flags & flags.DISCOURAGE_OP_SUCCESS:
             raise ScriptError(ScriptErrorCode.DISCOURAGE_OP_SUCCESS)
         return
-    if truncated:
+    if leaf.truncated:
         raise ScriptError(ScriptErrorCode.BAD_OPCODE)
     if len(stack) > MAX_STACK_SIZE:
         raise ScriptError(ScriptErrorCode.STACK_SIZE)
     _require_small_items(stack)
-    run_instructions(m, instructions, b"", stack, TAPSCRIPT, "tapscript")
+    run_instructions(m, leaf.instructions, b"", stack, TAPSCRIPT, "tapscript")
     _require_only_true(stack)
 
 
-def _require_small_items(stack: Stack) -> None:
+def _require_small_items(stack: Sequence[bytes]) -> None:
     for item in stack:
         if len(item) > MAX_ITEM_SIZE:
             raise ScriptError(ScriptErrorCode.PUSH_SIZE)

@@ -90,7 +90,7 @@ FAULTS = {
     "negative zero is true": (operations, "is_true", any),
     "one more operation": (interpreter, "MAX_OPS", 202),
     "SINGLE signs zero": (sighash, "_ONE", bytes(32)),
-    "separators are signed": (sighash, "OP_CODESEPARATOR", -1),
+    "separators are signed": (sighash, "_CODESEPARATOR", b""),
     "any DER will do": (signatures, "is_strict_der", bool),
     "any Schnorr signature will do": (Verifier, "schnorr", lambda *_: True),
     "any batch will do": (multiply, "sum_is_zero", lambda *_: True),

@@ -1,6 +1,6 @@
 import pytest
 
-from script import flags, hashes, sighash
+from script import flags, hashes, script_code, sighash
 from tests.differential.harness import compare
 from tests.differential.spends import case_of
 from tests.support.scripts import Draft, Program, outcome
@@ -36,6 +36,6 @@ def hashed(monkeypatch):
         def copy(self):
             return Counting(self._inner.copy())
 
-    for module in (hashes, sighash):
+    for module in (hashes, sighash, script_code):
         monkeypatch.setattr(module, "new_sha256", Counting)
     return sizes

@@ -8,7 +8,7 @@ from script import flags
 from script.curve import Verifier
 from script.hashes import from_hex, to_hex
 from script.sighash import SignatureHasher
-from script.taproot import commits_to, leaf_hash, tweak_hash
+from script.taproot import Leaf, commits_to, leaf_hash, tweak_hash
 from script.transaction import NULL_OUTPOINT, Transaction, TxIn, TxOut, outpoint
 from tests.support.data import data_bytes, data_json
 from tests.support.scripts import TAPSCRIPT, Program, asm, outcome
@@ -145,11 +145,11 @@ def test_bip341_commitments():
         )
         assert tweak_hash(internal_key, bytes.fromhex(steps["merkleRoot"] or "")).hex() == steps["tweak"]
         for leaf in leaves(given["scriptTree"]):
-            digest = leaf_hash(bytes.fromhex(leaf["script"]), leaf["leafVersion"])
+            digest = leaf_hash(script := bytes.fromhex(leaf["script"]), leaf["leafVersion"])
             control = bytes.fromhex(expected["scriptPathControlBlocks"][leaf["id"]])
             assert digest.hex() == steps["leafHashes"][leaf["id"]]
-            assert commits_to(Verifier(), output_key, control, digest)
-            assert not commits_to(Verifier(), output_key, bytes([control[0] ^ 1]) + control[1:], digest)
+            assert commits_to(Verifier(), output_key, Leaf(script, control))
+            assert not commits_to(Verifier(), output_key, Leaf(script, bytes([control[0] ^ 1]) + control[1:]))
             checked += 1
     assert checked == 12
 

@@ -15,7 +15,7 @@ from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE, check_transaction, is_final
 
-COMMITMENT_PREFIX = bytes.fromhex("6a24aa21a9ed")
+COMMITMENT_PREFIX: Final = bytes.fromhex("6a24aa21a9ed")
 
 
 class Position(NamedTuple):
@@ -76,7 +76,7 @@ def has_few_legacy_sigops(costs: list[int]) -> None:
         raise Rejection("bad-blk-sigops", f"cost {sum(costs)}")
 
 
-BLOCK_RULES = (matches_merkle_root, has_legal_size, has_one_coinbase, has_sound_transactions)
+BLOCK_RULES: Final = (matches_merkle_root, has_legal_size, has_one_coinbase, has_sound_transactions)
 
 
 def check_block(

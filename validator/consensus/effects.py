@@ -5,11 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from script.block import Block
 from script.coin import pack_origin
+from script.opcodes import OP_RETURN
 from script.program import MAX_SCRIPT_SIZE
 from script.transaction import SEQUENCE_DISABLE, SEQUENCE_IS_TIME, pack_u32
-
-_OP_RETURN = b"\x6a"
-
 
 _Earlier = TypeVar("_Earlier", bound=bytes | None)
 
@@ -47,7 +45,7 @@ def block_effects(block: Block, height: int) -> tuple[Effects, list[bytes | None
         txid, outputs = tx.txid, tx.outputs
         for index, script in enumerate(tx.script_pubkeys):
             # Outputs that no script could ever spend stay out of the set.
-            if script[:1] != _OP_RETURN:
+            if not script or script[0] != OP_RETURN:
                 if len(script) <= MAX_SCRIPT_SIZE:
                     created[txid + pack_u32(index)] = origin + outputs[index]
                 else:

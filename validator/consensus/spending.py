@@ -23,7 +23,7 @@ from validator.consensus.networks import COIN, Network
 from validator.consensus.rejection import Rejection
 from validator.consensus.transactions import MAX_MONEY
 
-BIP30_RESUMES = 1_983_702  # some coinbases from before BIP34 happen to state heights from here on
+BIP30_RESUMES: Final = 1_983_702  # some coinbases from before BIP34 happen to state heights from here on
 
 
 # P2SH, witness and taproot scripts apply from genesis, except in the blocks that a network names.

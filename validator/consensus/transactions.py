@@ -1,12 +1,14 @@
 """The rules that a transaction must meet on its own."""
 
+from typing import Final
+
 from script.transaction import LOCKTIME_THRESHOLD, NULL_OUTPOINT, SEQUENCE_FINAL, Transaction
 from validator.consensus.networks import COIN
 from validator.consensus.rejection import Rejection
 
-MAX_MONEY = 21_000_000 * COIN
-MAX_BLOCK_WEIGHT = 4_000_000
-WITNESS_SCALE = 4
+MAX_MONEY: Final = 21_000_000 * COIN
+MAX_BLOCK_WEIGHT: Final = 4_000_000
+WITNESS_SCALE: Final = 4
 
 
 def has_inputs_and_outputs(tx: Transaction) -> None:
@@ -58,7 +60,7 @@ def is_final(tx: Transaction, height: int, time: int) -> bool:
     return all(sequence == SEQUENCE_FINAL for sequence in tx.sequences)
 
 
-TRANSACTION_RULES = (
+TRANSACTION_RULES: Final = (
     has_inputs_and_outputs,
     fits_a_block,
     has_amounts_in_range,
