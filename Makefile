@@ -121,3 +121,18 @@ clients: $(VENV)/.product $(CLIENTS:%=build/clients/%/.installed)
 	for client in $(CLIENTS); do \
 	    PYTHONPATH=. build/clients/$$client/bin/python tests/clients/with_$$client.py $(abspath $(BIN))/python || exit 1; \
 	done
+
+.PHONY: compiled test-compiled
+# The optional wheel, with the rules compiled by mypyc. It needs a C compiler. The build works in place, so it
+# gets a copy: compiled modules left in the checkout would hide later edits to their source.
+COMPILED = build/compiled
+compiled: $(VENV)/.product
+	rm -rf $(COMPILED) && mkdir -p $(COMPILED)/source
+	git ls-files | tar -c -T - | tar -x -C $(COMPILED)/source
+	HATCH_BUILD_HOOKS_ENABLE=1 $(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps \
+		--wheel-dir $(COMPILED) $(COMPILED)/source
+	@echo "Install it with: pip install" $(COMPILED)/*.whl
+
+test-compiled: $(VENV)/.dev compiled
+	cd $(COMPILED)/source && T4NODE_TEST_DATA=$(abspath $(DATA)) $(abspath $(BIN))/python -m pytest \
+		tests/script tests/consensus tests/known tests/differential tests/chain/test_streams.py

@@ -46,7 +46,9 @@ def _launch(arguments: list[str]) -> None:
     if sources.switch("version", False):
         from importlib.metadata import version
 
-        return print(f"t4noded version {version('t4node')}")
+        from script.build import build_name
+
+        return print(f"t4noded version {version('t4node')}\nbuild: {build_name()}")
     datadir = read_configuration(sources)
     if sources.value("datadir") and not datadir.is_dir():
         raise ConfigError(f'Specified data directory "{sources.value("datadir")}" does not exist.')

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from script.build import build_name
 from validator.cli.collector import tuned_collector
 from validator.cli.output import INTERRUPTED, PIPE_CLOSED, Failure, explain
 
@@ -87,7 +88,7 @@ def _refuse_cores_style(error: click.NoSuchOption, ctx: click.Context) -> None:
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
-@click.version_option(package_name="t4node")
+@click.version_option(package_name="t4node", message=f"%(prog)s, version %(version)s\nbuild: {build_name()}")
 def cli() -> None:
     """A Bitcoin testnet4 consensus validator node.
 
