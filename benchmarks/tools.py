@@ -56,7 +56,7 @@ def both_nodes(folder: Path, shape: str) -> Iterator[list[tuple[Address, Path]]]
 def without_chain(client: RpcClient) -> Iterator[tuple[str, bytes]]:
     keys = [key.hex() for key in KEYS[:20]]
     yield "`validateaddress`", request("validateaddress", ADDRESSES[3])
-    yield "`validateaddress`, two typos", request("validateaddress", ADDRESSES[3][:-2] + "qq")
+    yield "`validateaddress`, two typos", request("validateaddress", str(ADDRESSES[3])[:-2] + "qq")
     yield "`decodescript`, multisig", request("decodescript", MULTISIG.hex())
     yield "`decodescript`, miniscript", request("decodescript", MINISCRIPT.hex())
     yield "`decodescript`, 10,000 opcodes", request("decodescript", "61" * 10_000)
@@ -91,17 +91,19 @@ def on_blocks(client: RpcClient, blocks: dict[str, Block]) -> Iterator[tuple[str
             f"`verifytxoutproof`, {size}",
             request("verifytxoutproof", client.call("gettxoutproof", txids, name)),
         )
-        yield (
-            f"`getdescriptoractivity`, {size}",
-            request("getdescriptoractivity", [name], [f"addr({ADDRESSES[1]})"]),
-        )
+        for what, script in (("nothing", P2WPKH), ("a payment", block.transactions[-1].script_pubkeys[0])):
+            scan = [f"raw({script.hex()})"]
+            yield (
+                f"`getdescriptoractivity`, {size}, {what} found",
+                request("getdescriptoractivity", [name], scan),
+            )
     yield "`gettxoutproof`, an unknown txid", request("gettxoutproof", [TXID])
     copy = client.call("createrawtransaction", [{"txid": txids[-1], "vout": 0}], {ADDRESSES[0]: 1})
     yield "`combinerawtransaction`", request("combinerawtransaction", [copy, copy])
 
 
 def rest_seconds(address: Address, path: str) -> float:
-    times = []
+    times: list[float] = []
     with closing(HTTPConnection(address.host, address.port)) as connection:
         while len(times) < 3 or sum(times) < 0.2:
             started = perf_counter()

@@ -49,7 +49,8 @@ def main():
         try:
             asyncio.run(asyncio.wait_for(spend(node, wallet, client), 90))
         finally:
-            client.shutdown()
+            if client.is_running():
+                client.shutdown()
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from btclib.exceptions import BTClibValueError
 from btclib_wallet import descriptors as library
-from btclib_wallet.descriptors import KeyExpression, Provider, SpendContext, miniscript
+from btclib_wallet.descriptors import KeyExpression, SpendContext, miniscript
 
+from script.templates import has_key_size
 from script.transaction import Transaction
 from validator.consensus.networks import Network
 from validator.descriptors.checksums import with_checksum
@@ -60,9 +61,14 @@ def parse_keyed(text: str, network: Network) -> list[Descriptor]:
         raise DescriptorError(str(error)) from None
 
 
-def infer_wrapped(script: bytes, inner: list[bytes], network: Network) -> str:
-    """The descriptor of a script hash, given the scripts inside it."""
-    return library.infer_descriptor(script, Provider(scripts=tuple(inner)), _library_name(network))
+def miniscript_of(script: bytes) -> str | None:
+    """The expression that a P2WSH script spells, if it is one that a descriptor may hold."""
+    try:
+        node = miniscript.from_script(script, miniscript.P2WSH)
+    except BTClibValueError:
+        return None
+    has_good_keys = all(has_key_size(key.pub_key or b"") for key in node.key_expressions)
+    return str(node) if has_good_keys and node.is_sane() else None
 
 
 def satisfy_miniscript(

@@ -68,7 +68,7 @@ def check_as_core(text: str, network: Network, place: str = _TOP) -> None:
 
 def _arguments(text: str) -> list[str]:
     """The pieces between commas that no bracket encloses, up to any bracket that closes nothing."""
-    pieces, start, depth = [], 0, 0
+    pieces, start, depth = list[str](), 0, 0
     for match in re.finditer(r"[(){},]", text):
         depth += (match[0] in "({") - (match[0] in ")}")
         if depth < 0:

@@ -1,6 +1,6 @@
 """`getdescriptoractivity`: what some descriptors received and spent, in given blocks and in the mempool."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,19 +17,27 @@ from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.stored import StoredBlock, read_block
 from validator.node.rpc.work import work_on
 
+_FEW = 50  # scripts
 _TURN = 200  # transactions of the mempool that are read before other tasks get the loop
 
 
 class _Watch:
     """Tells the events of a transaction that touch some scripts."""
 
-    def __init__(self, scripts: Container[bytes], describer: Describer) -> None:
+    def __init__(self, scripts: Collection[bytes], describer: Describer) -> None:
         self._scripts, self._describe = scripts, describer.script
 
     def in_block(self, stored: StoredBlock) -> list[Facts]:
+        if len(self._scripts) <= _FEW and not self._may_touch(stored):
+            return []
         place = {"blockhash": to_hex(stored.entry.hash), "height": stored.entry.height}
         pairs = zip(stored.block.transactions, stored.spent_coins, strict=True)
         return [event for tx, coins in pairs for event in self.events(tx, coins, place)]
+
+    def _may_touch(self, stored: StoredBlock) -> bool:
+        """Most blocks have nothing for a wallet, and searching their bytes is quicker than parsing them."""
+        is_paid = any(script in stored.raw for script in self._scripts)
+        return is_paid or any(script_of(coin) in self._scripts for coin in stored.undo)
 
     def events(self, tx: Transaction, coins: Sequence[bytes | None], place: Facts) -> Iterator[Facts]:
         for index, coin in enumerate(coins):

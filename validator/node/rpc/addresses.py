@@ -44,7 +44,11 @@ def validateaddress(context: Context, address: str) -> Facts:
     except AddressError as error:
         return {"isvalid": False, "error_locations": error.locations, "error": str(error)}
     solution = solve(script)
-    facts = {"isvalid": True, "address": address_of(script, context.network), "scriptPubKey": script.hex()}
+    facts: Facts = {
+        "isvalid": True,
+        "address": address_of(script, context.network),
+        "scriptPubKey": script.hex(),
+    }
     if solution.type is not OutputType.WITNESS_UNKNOWN:
         facts["isscript"] = solution.type not in _KEY_HASHES
     facts["iswitness"] = solution.version is not None
@@ -65,9 +69,9 @@ def _decode_script(script: bytes, network: Network) -> Facts:
     facts: Facts = describe_output_script(script, network)
     del facts["hex"]
     solution = solve(script)
-    if solution.type not in _FIT_FOR_P2SH or is_unspendable(script) or not has_valid_opcodes(script):
+    if solution.type not in _FIT_FOR_P2SH or is_unspendable(script):
         return facts
-    if any(instruction[0] in SUCCESS_OPCODES for instruction in split(script)[0]):
+    if not has_valid_opcodes(script) or any(each[0] in SUCCESS_OPCODES for each in set(split(script)[0])):
         return facts
     facts["p2sh"] = address_of(_p2sh(script), network)
     keys = (solution.payload,) if solution.type is OutputType.PUBKEY else solution.keys
@@ -81,9 +85,10 @@ def _decode_script(script: bytes, network: Network) -> Facts:
     if solution.type is OutputType.MULTISIG:
         segwit["desc"] = with_checksum(f"wsh({with_keys(solution)})")
     elif solution.type is OutputType.NONSTANDARD:
-        from validator.descriptors.keyed import infer_wrapped
+        from validator.descriptors.keyed import miniscript_of
 
-        segwit["desc"] = infer_wrapped(program, [script], network)
+        if miniscript := miniscript_of(script):
+            segwit["desc"] = with_checksum(f"wsh({miniscript})")
     return facts | {"segwit": segwit | {"p2sh-segwit": address_of(_p2sh(program), network)}}
 
 

@@ -1,7 +1,7 @@
 """`getblockstats`: the sizes and fees of one block, in satoshis and satoshis a vbyte."""
 
 from bisect import bisect_left
-from itertools import accumulate
+from itertools import accumulate, compress
 
 from script.coin import amount_of, output_of
 from script.hashes import to_hex
@@ -63,13 +63,12 @@ def _figures(stored: StoredBlock) -> Facts:
     fees = [sum(map(amount_of, spent)) - out for spent, out in zip(coins, paid, strict=True)]
     sizes, weights = [tx.size for tx in txs], [tx.weight for tx in txs]
     rates = [4 * fee // weight for fee, weight in zip(fees, weights, strict=True)]
-    segwit = [tx for tx in txs if tx.has_witness]
+    segwit = [tx.has_witness for tx in txs]
 
     # The sizes of outputs: those spent, those made, and those made that enter the UTXO set
     spent = [len(output_of(coin)) for each in coins for coin in each]
     made = [len(output) for tx in every for output in tx.outputs]
-    scripts = (script for tx in every for script in tx.script_pubkeys)
-    kept = [size for size, script in zip(made, scripts, strict=True) if not is_unspendable(script)]
+    kept = list(compress(made, [not is_unspendable(script) for tx in every for script in tx.script_pubkeys]))
     if not stored.entry.height:
         kept = []
     return {
@@ -83,9 +82,9 @@ def _figures(stored: StoredBlock) -> Facts:
         "maxfeerate": max(rates, default=0),
         "minfeerate": min(rates, default=0),
         "outs": len(made),
-        "swtotal_size": sum(tx.size for tx in segwit),
-        "swtotal_weight": sum(tx.weight for tx in segwit),
-        "swtxs": len(segwit),
+        "swtotal_size": sum(compress(sizes, segwit)),
+        "swtotal_weight": sum(compress(weights, segwit)),
+        "swtxs": sum(segwit),
         "total_out": sum(paid),
         "total_size": sum(sizes),
         "total_weight": sum(weights),

@@ -1,6 +1,7 @@
 """Proofs that a block holds some transactions: a header and a partial merkle tree (BIP37)."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import trio
@@ -131,9 +132,9 @@ async def _block_of(context: Context, txids: list[bytes]) -> Entry:
         return indexed
     for start in range(0, _MAX_OUTPUTS, _PROBES):  # any output that a transaction could have
         for txid in txids[:_MAX_TRANSACTIONS]:
-            for index in range(start, start + _PROBES):
-                if coin := view.coin(outpoint(txid, index)):
-                    return view.active[height_of(coin)]
+            points = map(partial(outpoint, txid), range(start, start + _PROBES))
+            if coin := next(filter(None, map(view.coin, points)), None):
+                return view.active[height_of(coin)]
             await trio.lowlevel.checkpoint()
     if indexed is None:
         raise RpcError(ErrorCode.NOT_FOUND, "Transaction not yet in block")

@@ -53,5 +53,5 @@ def has_valid_opcodes(script: bytes) -> bool:
     later."""
     instructions, truncated = split(script)
     return not truncated and all(
-        each[0] <= op.OP_NOP10 and len(pushed_data(each)) <= MAX_ITEM_SIZE for each in instructions
+        each[0] <= op.OP_NOP10 and len(pushed_data(each)) <= MAX_ITEM_SIZE for each in set(instructions)
     )

@@ -1,6 +1,6 @@
 """A stored block, taken apart only as far as calls need."""
 
-from itertools import accumulate, islice
+from itertools import accumulate, pairwise
 
 from script.block import Block
 from script.coin import Coin
@@ -24,6 +24,7 @@ class StoredBlock:
         self._block: Block | None = None
         self._offsets: list[int] = []
         self._places: dict[bytes, int] = {}
+        self._undo: list[bytes] = []
         self._spent: list[list[bytes]] = []
 
     @property
@@ -32,18 +33,22 @@ class StoredBlock:
         return self._block
 
     @property
+    def undo(self) -> list[bytes]:
+        """The coins that it took from earlier blocks. The block must have been connected at some time."""
+        self._undo = self._undo or (self._view.read_undo(self.entry) if self.entry.height else [])
+        return self._undo
+
+    @property
     def spent_coins(self) -> list[list[bytes]]:
-        """For each transaction, the coins that it spends. The block must have been connected at some time."""
+        """For each transaction, the coins that it spends."""
         if not self._spent:
-            effects, own_coins = block_effects(self.block, self.entry.height)
-            undo = self._view.read_undo(self.entry) if self.entry.height else []
-            if len(undo) != len(effects.spends):
-                raise Damaged(f"the undo data of {self.entry} is not that block's")
-            coins = iter(coins_of_inputs(own_coins, undo))
-            self._spent = [
-                [],
-                *(list(islice(coins, len(tx.outpoints))) for tx in self.block.transactions[1:]),
-            ]
+            counts, coins = [len(tx.outpoints) for tx in self.block.transactions[1:]], self.undo
+            if len(coins) != sum(counts):  # the rest were made by the block itself
+                effects, own_coins = block_effects(self.block, self.entry.height)
+                if len(coins) != len(effects.spends):
+                    raise Damaged(f"the undo data of {self.entry} is not that block's")
+                coins = coins_of_inputs(own_coins, coins)
+            self._spent = [[], *(coins[start:end] for start, end in pairwise(accumulate(counts, initial=0)))]
         return self._spent
 
     def spent_by(self, index: int) -> list[Coin]:
