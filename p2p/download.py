@@ -1,262 +1,378 @@
-"""Which block to ask of which peer, and when to stop waiting for it.
+"""Which block to ask of which peer, and what to do with the blocks that come.
 
-Each peer is asked for the missing blocks of its own chain, provided that chain has more work than our
-tip. So a peer that shows a better chain and withholds its blocks cannot keep us from an honest one.
+Each peer is asked for the missing blocks of its own chain, provided that chain has as much work as our tip.
+So a peer that shows a better chain and withholds its blocks cannot keep us from an honest one. `route` finds
+the missing blocks, `flights` records the requests, and `pace` deals with slow peers.
 """
 
-from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
 
 from p2p import limits, messages
-from p2p.clock import Now
-from p2p.errors import Misbehaviour, Stall
+from p2p.engine import Engine
+from p2p.errors import Malformed, Misbehaviour, Stall
+from p2p.flights import Flights, Source
+from p2p.headers import HeaderSync
 from p2p.messages import Item, Service
+from p2p.meter import Meter
+from p2p.pace import Pacer, Stalling
 from p2p.part import Part, Routes
 from p2p.peer import ConnectionType, Peer
-from p2p.stats import Stats
-from p2p.view import ChainView, Entry, descends
+from p2p.route import Route
+from p2p.view import BodyRefusal, ChainView, Entry, descends
+from script.block import HEADER_SIZE
 from script.block import block_hash as hash_of
 
 _BLOCK_OVERHEAD = 1_024  # the memory that a queued block costs beyond its bytes
-
-
-@dataclass(eq=False)
-class _Source:
-    peer: Peer
-    # The route is the window: the peer's chain from the first missing block up to `end`.
-    route: deque[Entry] = field(default_factory=deque)
-    end: Entry | None = None
-    goal: Entry | None = None
-    scanned: int = 0  # the route's entries before this are not to be asked for
-    owed: dict[bytes, float] = field(default_factory=dict)  # when each block was asked for
-    depth: int = limits.FIRST_DEPTH
-    delivered_at: float = 0.0
-    blocking_since: float | None = None  # an idle peer could fetch a block that we wait for from this one
-    overtaken: bool = False  # what it owes may be asked of others
+_FIRST_BLOCK_SIZE = 100_000.0
 
 
 class Downloader(Part):
-    def __init__(self, chain: ChainView, clock: Now, stats: Stats) -> None:
-        self._chain = chain
-        self._clock = clock
-        self._stats = stats
-        self._sources: dict[Peer, _Source] = {}
-        self._assigned: dict[bytes, _Source] = {}
-        self._block_size = 100_000.0  # a moving average, which turns limits in bytes into counts
-        self._patience = limits.MIN_PATIENCE
-        self._counted_until = 0.0
+    """Fetches blocks from all peers at once, and offers them to the chain in whatever order they come."""
+
+    def __init__(self, chain: ChainView, headers: HeaderSync, engine: Engine) -> None:
+        self.flights = Flights(engine.stats, engine.now, engine.listened)
+        self.compact_wanted: Callable[[Peer], bool] = lambda peer: False  # may it be asked for a compact block
+        # Called with the peer whose block has become the tip, unless more are on their way.
+        self.on_new_tip: list[Callable[[Peer], None]] = []
+        self._chain, self._headers, self._stats = chain, headers, engine.stats
+        self._clock, self._now, self._listened = engine.clock, engine.now, engine.listened
+        self._sources = self.flights.sources
+        self._pacer = Pacer(self.flights, engine.stats, engine.listened, self._can_supply)
+        self._stalling = Stalling(chain, self.flights, engine.now, engine.listened)
+        self._block_size = _FIRST_BLOCK_SIZE  # of late, for a new peer to begin with
+        self._best_offer: Entry | None = None  # the best chain that a peer is supplying
+        self._offered: dict[Entry, Peer] = {}  # blocks whose effect a peer is waiting for
+        self._begged: dict[Peer, set[Entry]] = {}
+        self._begged_at = -limits.ANSWER_TIME
+        self._at_rest: Entry | None = None  # with this tip, no peer had a block that we lack
+        headers.on_shown.append(self._on_shown)
 
     def routes(self) -> Routes:
-        notfound = dict.fromkeys((messages.INV_BLOCK, messages.INV_WITNESS_BLOCK), self.on_not_found)
-        return Routes({"block": self.on_block}, notfound=notfound)
-
-    def block_refused(self, peer: Peer | None, reason: str, invalid: bool) -> None:
-        """A body was rejected: either the block is `invalid`, or only this copy of it was bad."""
-        self.replan()
-        # A named peer on an invalid chain is kept: the operator may be about to put it right.
-        if peer and not (invalid and peer.type is ConnectionType.NAMED):
-            peer.punish(Misbehaviour(reason))
+        notfound = dict.fromkeys((messages.INV_BLOCK, messages.INV_WITNESS_BLOCK), self._on_not_found)
+        return Routes({"block": self._on_block}, notfound=notfound)
 
     def on_ready(self, peer: Peer) -> None:
-        if peer.services & Service.WITNESS and peer.services & (Service.NETWORK | Service.NETWORK_LIMITED):
-            self._sources[peer] = _Source(peer)
-            # Peers that we chose come first, since anyone can fill the inbound slots.
-            ranked = sorted(self._sources.items(), key=lambda item: item[0].type is ConnectionType.INBOUND)
-            self._sources = dict(ranked)
+        meter = Meter(peer, self._listened())
+        self._sources[peer] = Source(peer, Route(self._chain), meter, self._block_size)
+        for other in [other for other in self._sources if peer.preferred and not other.preferred]:
+            self._sources[other] = self._sources.pop(other)  # the first get the first pick
 
     def on_gone(self, peer: Peer) -> None:
+        self._begged.pop(peer, None)
         if source := self._sources.pop(peer, None):
-            self._release(source)
+            self.flights.release(source, source.owed)
+            self._choose_best_offer()
 
-    def replan(self) -> None:
-        """Call when a block that was offered may be wanted again."""
+    def describe(self, peer: Peer) -> Mapping[str, object]:
+        return {"inflight": [entry.height for entry in self.flights.of(peer)]}
+
+    def advance(self) -> None:
+        """Top up each peer's requests. Cheap when there is nothing to do."""
+        if self._offered:
+            self._conclude_offers()
+        if self._at_rest is self._chain.tip:
+            return
+        self._at_rest = self._chain.tip
         for source in self._sources.values():
-            source.goal = source.end = None
+            depth = min(source.depth, max(limits.MIN_DEPTH, int(limits.PEER_BYTES / source.block_size)))
+            # Waiting until half have come makes for few, large getdata messages.
+            if len(source.owed) * 2 > depth or source.overtaken:
+                self._at_rest = None
+            elif first_missing := self._first_missing(source):
+                self._at_rest = None
+                count = min(depth - len(source.owed), int(self._room() / source.block_size))
+                self._ask(source, source.route.pick(count, self.flights.claimed))
+                if not source.owed and count > 0:
+                    self._stalling.note_idle(source, first_missing)
 
-    def in_flight(self, peer: Peer) -> list[bytes]:
-        return list(self._sources[peer].owed) if peer in self._sources else []
+    def tick(self) -> None:
+        self._choose_best_offer()
+        if self.congested:  # the delay is ours
+            for source in self._sources.values():
+                source.meter.heard_at = source.busy_since = self._listened()
+                source.waiting_since, source.stalling_since = self._now(), None
+        elif any(source.owed for source in self._sources.values()):
+            self._pacer.tick(starved=self._chain.queued_bytes < limits.WINDOW_BYTES // 2)
+            self._stalling.tick()
+        if self._chain.damaged:
+            for source in self._sources.values():
+                self._ask_for_repairs(source)
 
-    def has_more(self, peer: Peer) -> bool:
-        """The peer can supply a block that we need."""
-        source = self._sources.get(peer)
-        return source is not None and (self._plan(source) or bool(self._repairs(source)))
+    # How the download stands
 
     @property
     def congested(self) -> bool:
         """Blocks came larger than expected: read no more until validation has caught up."""
         return self._chain.queued_bytes > limits.QUEUE_BYTES
 
-    def advance(self) -> None:
-        """Top up each peer's requests. Cheap when there is nothing to do."""
-        for source in self._sources.values():
-            depth = min(source.depth, max(limits.MIN_DEPTH, int(limits.PEER_BYTES / self._block_size)))
-            # Waiting until half have come makes for few, large getdata messages.
-            if len(source.owed) * 2 > depth or source.overtaken or source.peer.ended:
-                continue
-            if self._plan(source):
-                self._ask(source, self._pick(source, min(depth - len(source.owed), self._room())))
+    @property
+    def can_direct_fetch(self) -> bool:
+        """The tip is so recent that a block is asked of the first peer to announce it."""
+        return self._chain.tip.time > self._clock() - limits.DIRECT_FETCH_AGE * self._chain.spacing
 
-    def on_block(self, peer: Peer, block: bytes) -> bool:
-        """Returns whether the block was asked for. Any other is dropped unread."""
-        block_hash = hash_of(block)
-        source = self._sources.get(peer)
-        if source is None or (asked_at := source.owed.pop(block_hash, None)) is None:
+    def has_more(self, peer: Peer) -> bool:
+        """The peer can supply a block that would take us further, or mend a damaged one."""
+        if (source := self._sources.get(peer)) is None:
             return False
-        self._count_delivery(source, len(block), asked_at)
-        self._assigned.pop(block_hash, None)
-        entry = self._chain.lookup(block_hash)
-        if entry and self._chain.wants(entry):
-            self._chain.offer(entry, block, peer.id)
-        if self.congested:
-            peer.hold("congestion", lambda: not self.congested)
+        goal = self._first_missing(source) and source.route.goal
+        return (goal is not None and goal.work > self._chain.tip.work) or bool(self._repairs(source))
+
+    def is_withholding(self, peer: Peer) -> bool:
+        """It owes a block, and has sent nothing of it for some time."""
+        return self._sources[peer].quiet_for(self._listened()) > limits.ANSWER_TIME
+
+    @property
+    def is_begging(self) -> bool:
+        """A peer was just asked for a damaged block that it need not have."""
+        return self._listened() - self._begged_at < limits.ANSWER_TIME
+
+    # Requests from outside
+
+    def replan(self) -> None:
+        """Call when a block that was offered, or was invalid, may be wanted again."""
+        for source in self._sources.values():
+            source.route.reset()
+        self._choose_best_offer()
+        self._headers.reconsider()
+
+    def expect(self, peer: Peer, entry: Entry) -> bool:
+        """Note a request that the caller makes itself. False if the peer owes the block already."""
+        source = self._sources[peer]
+        if is_new := entry not in source.owed:
+            self.flights.add(source, [entry])
+        return is_new
+
+    def forget(self, peer: Peer, entry: Entry) -> None:
+        """Expect the block of this peer no longer."""
+        if (source := self._sources.get(peer)) and entry in source.owed:
+            self.flights.remove(source, entry)
+            self.flights.release(source, [entry])
+            self._at_rest = None
+
+    def fetch(self, peer: Peer, entry: Entry) -> None:
+        """Ask this peer for the block, whatever its chain, and in place of any other."""
+        for holder in self.flights.holders(entry):
+            self.forget(holder, entry)
+        self._ask(self._sources[peer], [entry])
+
+    def take_rebuilt(self, peer: Peer, entry: Entry, block: bytes) -> None:
+        """Offer a block that was put together from a compact one. Its peer need not have validated it."""
+        if entry in self._sources[peer].owed:
+            self.flights.remove(self._sources[peer], entry)
+        if not (entry.stored or entry.failed):
+            self._chain.offer(entry, block, None)
+            self._await_effect(peer, entry)
+            self._chain.stop_waiting()
+
+    def block_refused(self, entry: Entry, sender: Peer | None, reason: str, refusal: BodyRefusal) -> None:
+        """The chain has rejected a body. It knows no sender of one that it had stored for later."""
+        invalid = refusal is BodyRefusal.INVALID
+        if sender is None and invalid:
+            sender = next((peer for peer, source in self._sources.items() if entry in source.supplied), None)
+        if sender in self._sources and not invalid:
+            self._sources[sender].resting = True
+        for source in self._sources.values():
+            source.route.reset()
+        self._choose_best_offer()
+        # A named peer on an invalid chain is kept: the operator may be about to put it right. Core ignores
+        # a message that does not decode, but we have no use for such a peer if we chose it ourselves.
+        if sender and not (invalid and sender.type is ConnectionType.NAMED):
+            if not (refusal is BodyRefusal.UNDECODABLE and sender.inbound):
+                sender.punish(Misbehaviour(reason))
+
+    # What peers send
+
+    def _on_shown(self, peer: Peer, entry: Entry, by_header: bool) -> None:
+        source = self._sources[peer]
+        source.resting, self._at_rest = False, None
+        if self._best_offer is None or entry.work > self._best_offer.work:
+            self._choose_best_offer()
+        if by_header and entry.work >= self._chain.tip.work and self.can_direct_fetch and _has_witnesses(peer):
+            self._fetch_directly(source, entry)
+
+    def _on_block(self, peer: Peer, block: bytes) -> bool:
+        """Returns whether the block was asked of this peer."""
+        if len(block) <= HEADER_SIZE:
+            raise Malformed("a block message without a block")
+        chain, source = self._chain, self._sources[peer]
+        entry = chain.lookup(hash_of(block))
+        if entry is None or entry not in source.owed:
+            self._on_pushed(source, block)
+            return False
+        self._count_delivery(source, entry, len(block))
+        # A copy that is queued already may be a stranger's bad one.
+        if chain.wants(entry) or not (entry.stored or entry.failed or source.overtaken):
+            self._offer(source, entry, block)
+        self._pacer.hang_up_if_overtaken(source)
         return True
 
-    def on_not_found(self, peer: Peer, items: list[Item]) -> None:
-        source = self._sources.get(peer)
-        if source and any(block_hash in source.owed for _, block_hash in items):
+    def _on_pushed(self, source: Source, block: bytes) -> None:
+        """Core's AcceptBlock for a block that we did not ask for: it is kept only if it may soon count."""
+        chain, tip = self._chain, self._chain.tip
+        entry = self._headers.take_pushed(source.peer, block[:HEADER_SIZE])
+        if entry is None or not chain.wants(entry):
+            return
+        may_count = entry.work >= max(tip.work, chain.minimum_work)
+        is_near = entry.height <= tip.height + limits.PUSHED_BLOCK_REACH
+        if (may_count and is_near) or entry in chain.damaged or self.flights.holders(entry):
+            self._offer(source, entry, block)
+            chain.stop_waiting()  # its parent may never come
+
+    def _on_not_found(self, peer: Peer, items: list[Item]) -> None:
+        """Core sends none for a block, and ignores one. It spares us a long wait."""
+        owed = self._sources[peer].owed
+        if not peer.inbound and any(self._chain.lookup(block_hash) in owed for _, block_hash in items):
             raise Stall("it lacks a block of its own chain")
 
-    def tick(self) -> None:
-        now = self._clock()
-        congested = self.congested
-        for source in self._sources.values():
-            if congested:  # the delay is ours
-                source.delivered_at = source.peer.useful_at = now
-            elif source.owed:
-                self._check_timeouts(source, now)
-            if not source.owed:
-                self._ask(source, [e for e in self._repairs(source) if e.hash not in self._assigned])
-        self._overtake_blockers(now)
-
-    # Planning
-
-    def _plan(self, source: _Source) -> bool:
-        """Bring the route up to date. Returns whether it starts with a block that this peer can supply."""
-        chain, route = self._chain, source.route
-        goal = self._goal(source.peer)
-        if goal is None:
-            return False
-        if source.end is None or (goal is not source.goal and not descends(chain, goal, source.end)):
-            route.clear()
-            source.end, source.scanned = chain.fork(chain.tip, goal), 0
-        source.goal = goal
-        while True:
-            while route and not chain.wants(route[0]):
-                route.popleft()
-                source.scanned = max(0, source.scanned - 1)
-            if source.end is goal or len(route) > limits.WINDOW_BLOCKS // 2:
-                return bool(route) and _keeps(source.peer, route[0])
-            start = source.end
-            source.end = chain.ancestor(goal, min(goal.height, start.height + limits.WINDOW_BLOCKS // 2))
-            route.extend(chain.path(start, source.end))
-
-    def _goal(self, peer: Peer) -> Entry | None:
-        while peer.best and peer.best.failed:
-            peer.best, peer.on_invalid_chain = peer.best.parent, True
-        goal, limit = peer.best, self._chain.height_limit
-        if goal and limit is not None and goal.height > limit:
-            goal = self._chain.ancestor(goal, limit)
-        return goal if goal and goal.work > self._chain.tip.work else None
-
-    def _room(self) -> int:
-        """How many more blocks fit in the queue."""
-        return int((limits.WINDOW_BYTES - self._chain.queued_bytes) / self._block_size) - len(self._assigned)
-
-    def _pick(self, source: _Source, count: int) -> list[Entry]:
-        route = source.route
-        # Blocks far beyond the first missing one would only pile up behind it.
-        reach = min(len(route), int(limits.WINDOW_BYTES / self._block_size))
-        picked: list[Entry] = []
-        while len(picked) < count and source.scanned < reach:
-            entry = route[source.scanned]
-            source.scanned += 1
-            if entry.hash not in self._assigned and self._chain.wants(entry):
-                picked.append(entry)
-        return picked
-
-    def _repairs(self, source: _Source) -> list[Entry]:
-        peer, chain = source.peer, self._chain
-        if not chain.damaged or peer.best is None:
-            return []
-        # To follow a peer onto a better branch we must read the blocks of ours, which it may well have kept.
-        ends = [peer.best, chain.tip] if peer.best.work > chain.tip.work else [peer.best]
-        return [
-            entry
-            for entry in chain.damaged
-            if chain.wants(entry) and any(descends(chain, end, entry) for end in ends) and _keeps(peer, entry)
-        ][: limits.FIRST_DEPTH]
-
-    # Requests
-
-    def _ask(self, source: _Source, entries: list[Entry]) -> None:
-        if not entries:
-            return
-        now = self._count_fetch_time()
-        if not source.owed:
-            source.delivered_at = now
-        hashes = [entry.hash for entry in entries]
-        source.owed.update(dict.fromkeys(hashes, now))
-        self._assigned.update(dict.fromkeys(hashes, source))
-        source.peer.send(messages.inventory("getdata", messages.INV_WITNESS_BLOCK, hashes))
-
-    def _count_delivery(self, source: _Source, size: int, asked_at: float) -> None:
-        now = source.delivered_at = source.peer.useful_at = self._count_fetch_time()
-        # Depth doubles with each round trip until requests begin to queue for longer than the target.
-        if now - asked_at < limits.TARGET_LATENCY:
-            source.depth = min(source.depth + 1, limits.MAX_DEPTH)
-            self._patience = max(limits.MIN_PATIENCE, self._patience * 0.85)
+    def _offer(self, source: Source, entry: Entry, block: bytes) -> None:
+        peer = source.peer
+        source.supplied.append(entry)
+        self._chain.offer(entry, block, peer.id)
+        if peer.inbound or not source.owed or entry.height + limits.NEAR > self._chain.best_header.height:
+            self._await_effect(peer, entry)
         else:
-            source.depth = max(source.depth - 1, limits.MIN_DEPTH)
-        if not source.owed:
-            source.overtaken, source.blocking_since = False, None
-        self._block_size += (size + _BLOCK_OVERHEAD - self._block_size) / 8
+            peer.last_block_time = self._clock()
+        if self.congested:
+            peer.hold("congestion", lambda: not self.congested)
+
+    def _await_effect(self, peer: Peer, entry: Entry) -> None:
+        """Core validates a block before it reads on, and peers take its next reply as proof of that."""
+        self._offered.setdefault(entry, peer)
+        peer.hold("block", lambda: entry not in self._offered, letting=("block",))
+
+    def _conclude_offers(self) -> None:
+        chain = self._chain
+        for entry in [entry for entry in self._offered if chain.has_settled(entry)]:
+            peer = self._offered.pop(entry)
+            if not entry.stored:
+                self._at_rest = None
+                continue
+            peer.last_block_time = self._clock()
+            for holder in self.flights.holders(entry):
+                if holder.inbound or not self._sources[holder].overtaken:  # or it would pass for reliable
+                    self.flights.remove(self._sources[holder], entry)
+            if entry is chain.tip and not (chain.initial_download or self.flights.claimed or peer.ended):
+                for listener in self.on_new_tip:
+                    listener(peer)
+
+    def _count_delivery(self, source: Source, entry: Entry, size: int) -> None:
+        now, meter = self._listened(), source.meter
+        latency = now - self.flights.remove(source, entry).asked_at
+        # Quick to expect large blocks and slow to expect small ones, since only the first mistake is dear.
+        cost = size + _BLOCK_OVERHEAD
+        source.block_size += (cost - source.block_size) / (2 if cost > source.block_size else 4)
+        self._block_size = source.block_size
+        # Depth doubles with each round trip until requests begin to queue for longer than the target.
+        if latency < limits.TARGET_LATENCY:
+            source.depth = min(source.depth + 1, limits.MAX_DEPTH)
+        else:
+            affordable = int(meter.rate * limits.TARGET_LATENCY / max(source.block_size - _BLOCK_OVERHEAD, 1))
+            source.depth = max(min(source.depth - 1, affordable), limits.MIN_DEPTH)
+        meter.heard_at = now
+        source.block_began = meter.total if size > _BLOCK_OVERHEAD else source.block_began + size
+        source.peer.useful_at = self._now()
         source.peer.blocks_received += 1
         self._stats.blocks_fetched += 1
         self._stats.block_bytes += size
+        self._stalling.note_block()
 
-    def _count_fetch_time(self) -> float:
-        """Call before `_assigned` changes. Returns the time."""
-        now = self._clock()
-        if self._assigned:
-            self._stats.fetch_seconds += now - self._counted_until
-        self._counted_until = now
-        return now
+    # Planning
 
-    def _release(self, source: _Source) -> None:
-        self._count_fetch_time()
-        for block_hash in source.owed:
-            if self._assigned.get(block_hash) is source:
-                del self._assigned[block_hash]
-        for other in self._sources.values():
-            other.scanned = 0
+    def _chain_of(self, source: Source) -> Entry | None:
+        """The end of the valid chain that it can supply, if that is worth having."""
+        peer, end, limit = source.peer, source.peer.best, self._chain.height_limit
+        if end is None or end.work < self._chain.work_required_of(peer) or source.resting or peer.ended:
+            return None
+        end = self._chain.last_valid(end) if end.failed else end
+        if limit is not None and end.height > limit:
+            end = self._chain.ancestor(end, limit)
+        tip = self._chain.tip
+        if end is tip or end.work < tip.work:
+            return None
+        return end if peer.serves_blocks and _has_witnesses(peer) else None
 
-    # Slow peers
+    def _choose_best_offer(self) -> None:
+        now = self._listened()
+        supplying = [s for s in self._sources.values() if s.quiet_for(now) < limits.ANSWER_TIME]
+        ends = [end for source in supplying if (end := self._chain_of(source)) and _keeps(source.peer, end)]
+        self._best_offer = max(ends, key=lambda end: end.work, default=None)
+        self._at_rest = None
 
-    def _check_timeouts(self, source: _Source, now: float) -> None:
-        waited = now - source.delivered_at
-        silent = now - source.peer.received_at > limits.BLOCK_SILENCE_TIMEOUT
-        # Bytes that keep coming may be a large block on a slow line, so they earn more time.
-        if waited > (limits.BLOCK_SILENCE_TIMEOUT if silent or source.overtaken else limits.BLOCK_TIMEOUT):
-            source.peer.drop(Stall(f"no block for {waited:.0f} s"))
+    def _first_missing(self, source: Source) -> Entry | None:
+        """The first block that we lack of its chain, if it can supply that one."""
+        chain, goal, offer = self._chain, self._chain_of(source), self._best_offer
+        if goal is None:
+            return None
+        # While a much better chain is coming in, blocks on a lesser branch would be fetched for nothing.
+        if offer and offer.work > goal.work and self._is_far_ahead(offer) and not descends(chain, offer, goal):
+            goal = chain.fork(offer, goal)
+        entry = source.route.lead_to(goal)
+        return entry if entry and _keeps(source.peer, entry) else None
 
-    def _overtake_blockers(self, now: float) -> None:
-        """Free the requests of any peer that has kept another waiting idle for too long."""
-        starved = (
-            self._chain.queued_bytes < limits.WINDOW_BYTES // 2
-        )  # or else validation is what we wait for
-        idle = [s for s in self._sources.values() if starved and not s.owed and self._plan(s)]
-        blockers = {self._assigned.get(source.route[0].hash) for source in idle}
-        for source in self._sources.values():
-            if source not in blockers:
-                source.blocking_since = None
-            elif source.blocking_since is None:
-                source.blocking_since = now
-            elif now - source.blocking_since >= self._patience:
-                source.overtaken, source.depth = True, limits.MIN_DEPTH
-                self._release(source)
-                # The slow line may be our own, and then asking twice only makes it worse.
-                self._patience = min(self._patience * 2, limits.MAX_PATIENCE)
-                self._stats.count_stall()
+    def _is_far_ahead(self, entry: Entry) -> bool:
+        return not entry.failed and entry.height > self._chain.tip.height + limits.NEAR
+
+    def _can_supply(self, source: Source, entry: Entry) -> bool:
+        end = None if source.overtaken else self._chain_of(source)
+        return end is not None and descends(self._chain, end, entry) and _keeps(source.peer, entry)
+
+    def _room(self) -> float:
+        """How many more bytes fit in the queue. One peer's misjudged requests do not stop the others."""
+        busy = (source for source in self._sources.values() if source.owed and not source.overtaken)
+        expected = sum(min(len(source.owed) * source.block_size, limits.PEER_BYTES) for source in busy)
+        return limits.WINDOW_BYTES - self._chain.queued_bytes - expected
+
+    def _ask(self, source: Source, entries: list[Entry], item_type: int = messages.INV_WITNESS_BLOCK) -> None:
+        if entries := [entry for entry in entries if entry not in source.owed]:
+            self.flights.add(source, entries)
+            source.peer.send(messages.inventory("getdata", item_type, [entry.hash for entry in entries]))
+
+    def _fetch_directly(self, source: Source, last: Entry) -> None:
+        """Core's HeadersDirectFetchBlocks: the way to the block is short, so ask the peer that showed it."""
+        chain, limit, entry = self._chain, self._chain.height_limit, last
+        if last.failed or (limit is not None and last.height > limit):
+            return
+        missing: list[Entry] = []
+        while entry.parent and not descends(chain, chain.tip, entry):
+            if len(missing) > limits.DIRECT_FETCH_BLOCKS:
+                return
+            if chain.wants(entry) and entry not in self.flights.claimed:
+                missing.append(entry)
+            entry = entry.parent
+        missing = missing[::-1][: max(limits.DIRECT_FETCH_BLOCKS - len(source.owed), 0)]
+        alone = len(missing) == 1 and not self.flights.claimed and last.parent and chain.validated(last.parent)
+        compact = alone and self.compact_wanted(source.peer)
+        self._ask(source, missing, messages.INV_COMPACT_BLOCK if compact else messages.INV_WITNESS_BLOCK)
+
+    # Damaged blocks
+
+    def _repairs(self, source: Source) -> list[Entry]:
+        """The damaged blocks that are on its chain."""
+        peer, chain = source.peer, self._chain
+        if not chain.damaged or peer.best is None or source.resting or not _has_witnesses(peer):
+            return []
+        damaged = (entry for entry in chain.damaged if chain.wants(entry))
+        return [entry for entry in damaged if descends(chain, peer.best, entry) and _keeps(peer, entry)]
+
+    def _ask_for_repairs(self, source: Source) -> None:
+        peer, chain = source.peer, self._chain
+        if not source.owed:
+            repairs = [entry for entry in self._repairs(source) if entry not in self.flights.claimed]
+            self._ask(source, repairs[: limits.FIRST_DEPTH])
+        if peer.best is None or peer.best.work <= chain.tip.work or not _has_witnesses(peer):
+            return
+        # To follow a peer onto a better branch we must read the blocks of ours. It may have kept them, but
+        # does not owe them.
+        begged = self._begged.setdefault(peer, set())
+        ours = [e for e in chain.damaged if descends(chain, chain.tip, e) and not descends(chain, peer.best, e)]
+        if hashes := [entry.hash for entry in ours if entry not in begged and _keeps(peer, entry)]:
+            begged.update(ours)
+            self._begged_at = self._listened()
+            peer.send(messages.inventory("getdata", messages.INV_WITNESS_BLOCK, hashes))
+
+
+def _has_witnesses(peer: Peer) -> bool:
+    return bool(peer.services & Service.WITNESS.value)
 
 
 def _keeps(peer: Peer, entry: Entry) -> bool:
@@ -264,4 +380,4 @@ def _keeps(peer: Peer, entry: Entry) -> bool:
     if peer.services & Service.NETWORK.value:
         return True
     claimed = max(peer.best.height if peer.best else 0, peer.version.height if peer.version else 0)
-    return claimed - entry.height < limits.PRUNED_PEER_DEPTH
+    return peer.serves_blocks and claimed - entry.height < limits.PRUNED_PEER_DEPTH

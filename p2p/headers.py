@@ -1,164 +1,227 @@
 """Learning each peer's chain of headers, while storing none that a stranger made cheaply.
 
-A stranger's headers are stored only if they lead to the network's minimum work and to more work than
-our tip. When one message does not get that far, the chain is *presynced*: read to the end with only
-its proof of work checked, keeping nothing but the last hash of each message. If it has the work, it
-is fetched again, and a message is stored when it ends on a kept hash, which commits to all before it.
+A stranger's headers are stored only if they lead to the network's minimum work, and to nearly the work of our
+tip. When one message does not get that far, the chain goes through `presync`. `asking` decides whom to ask.
 """
 
-import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
+from p2p.asking import Asker, Inquiry
 from p2p.clock import Now
-from p2p.errors import Disconnect, Misbehaviour, Stall
-from p2p.messages import Item, Message, Service
+from p2p.errors import Disconnect, Misbehaviour
+from p2p.messages import Item, Message
 from p2p.part import Part, Routes
 from p2p.peer import Allowance, ConnectionType, Peer
-from p2p.view import ChainView, Entry, HeaderRefused, Refusal, locator
+from p2p.permissions import Permission
+from p2p.presync import Mark, Trails
+from p2p.view import ChainView, Entry, HeaderRefused, Refusal
 from script.hashes import hash256
 
-
-@dataclass
-class _Presync:
-    start: Entry
-    end: bytes
-    work: int
-    marks: set[bytes] = field(default_factory=set)
+AUTOMATIC = (ConnectionType.FULL_RELAY, ConnectionType.BLOCK_RELAY)  # chosen by us, to follow the chain
 
 
 @dataclass
-class _State:
-    asked_at: float | None = None  # of the unanswered getheaders
-    retry_at: float = math.inf  # when to ask again unprompted
-    paused: bool = False  # it has more, but we are far enough ahead
+class _Record:
+    """What one peer has told us."""
+
+    unknown: bytes | None = None  # the last block that it announced and we did not know
+    sent_sendheaders: bool = False
     asked_from_tip: bool = False
-    presync: _Presync | None = None
-    proven: set[bytes] = field(default_factory=set)
     side_headers: Allowance = field(default_factory=lambda: Allowance(*limits.SIDE_HEADERS))
 
 
-def _only_listens(peer: Peer) -> bool:
-    """A wallet or a monitor that called us. It may never answer getheaders, and says nothing of the tip."""
-    return peer.type is ConnectionType.INBOUND and not peer.services & (
-        Service.NETWORK | Service.NETWORK_LIMITED
-    )
-
-
 class HeaderSync(Part):
-    def __init__(self, chain: ChainView, minimum_work: int, clock: Now) -> None:
+    """Keeps `Peer.best` up to date. Core's ProcessHeadersMessage, and its handling of a block's inv."""
+
+    def __init__(self, chain: ChainView, now: Now, listened: Now) -> None:
+        # Called when a peer has shown that it has a block; with true if it sent the header itself.
+        self.on_shown: list[Callable[[Peer, Entry, bool], None]] = []
         self._chain = chain
-        self._minimum_work = minimum_work
-        self._clock = clock
-        self._states: dict[Peer, _State] = {}
+        self._now, self._listened = now, listened
+        self._trails = Trails()
+        self._asker = Asker(chain, self._trails, now, listened)
+        self._inquiries = self._asker.inquiries
+        self._records: dict[Peer, _Record] = {}
 
     def routes(self) -> Routes:
-        return Routes({"headers": self.on_headers}, inv={messages.INV_BLOCK: self.on_inventory})
+        return Routes({"headers": self._on_headers}, inv={messages.INV_BLOCK: self._on_inventory})
 
     def on_ready(self, peer: Peer) -> None:
-        if peer.protocol >= messages.SENDHEADERS_VERSION:
-            peer.send(Message("sendheaders"))
-        self._states[peer] = _State()
-        if _only_listens(peer):
-            return
-        # From the parent, so that a peer on our best header has something to show.
-        best = self._chain.best_header
-        self._ask(peer, best.parent or best)
+        self._records[peer] = _Record()
+        self._asker.add(peer)
 
     def on_gone(self, peer: Peer) -> None:
-        self._states.pop(peer, None)
+        self._records.pop(peer, None)
+        self._asker.remove(peer)
 
-    def caught_up(self, peer: Peer) -> bool:
-        """The peer has shown all the headers that we can use now."""
-        state = self._states.get(peer)
-        if state is None or _only_listens(peer):
-            return False
-        return state.asked_at is None and not self._can_resume(peer, state)
+    def on_turn(self, peer: Peer) -> None:
+        record = self._records[peer]
+        self._resolve(peer, record)
+        # Any earlier, the headers of its new blocks would get in the way of a presync.
+        if not record.sent_sendheaders and peer.best and peer.best.work > self._chain.work_required_of(peer):
+            record.sent_sendheaders = True
+            if peer.protocol >= messages.SENDHEADERS_VERSION:
+                peer.send(Message("sendheaders"))
 
     def tick(self) -> None:
-        now = self._clock()
-        for peer, state in self._states.items():
-            if state.asked_at is not None:
-                # The answer may be queued behind blocks that we asked for earlier.
-                if now - max(state.asked_at, peer.useful_at) > limits.HEADERS_TIMEOUT:
-                    peer.drop(Stall(f"no headers for {limits.HEADERS_TIMEOUT:.0f} s"))
-            elif self._can_resume(peer, state) or (now >= state.retry_at and not state.paused):
-                self._ask(peer, peer.best or self._chain.tip)
+        self._asker.tick()
 
-    def on_inventory(self, peer: Peer, items: list[Item]) -> None:
-        if entry := self._chain.lookup(items[-1][1]):
-            if peer.best is None or entry.work >= peer.best.work:
-                peer.best = entry
-        else:
-            self._ask_about_news(peer)
+    def describe(self, peer: Peer) -> Mapping[str, object]:
+        position = self._inquiries[peer].position
+        return {"presynced_headers": position.height if isinstance(position, Mark) else -1}
 
-    def on_headers(self, peer: Peer, payload: bytes) -> bool:
-        """Returns whether any header was new and stored."""
-        state, headers = self._states[peer], messages.parse_headers(payload)
-        if not headers:
-            self._on_empty(peer, state)
+    # How far each peer has got
+
+    @property
+    def presynced_height(self) -> int:
+        """How far a chain that is not stored yet has been read, or 0."""
+        return self._trails.height
+
+    def was_asked(self, peer: Peer) -> bool:
+        return self._inquiries[peer].started
+
+    def answered_at(self, peer: Peer) -> float | None:
+        """When it last showed where its chain ends, on `Engine.listened`."""
+        return self._inquiries[peer].answered_at
+
+    def is_silent(self, peer: Peer) -> bool:
+        """It has left a question open for too long."""
+        inquiry, now = self._inquiries[peer], self._listened()
+        overdue = inquiry.asked_at is not None and now - inquiry.asked_at > limits.HEADERS_RESPONSE_TIME
+        return inquiry.quiet_for(now) > limits.ANSWER_TIME or (overdue and not peer.blocks_in_flight)
+
+    def caught_up(self, peer: Peer) -> bool:
+        """The peer has shown all the headers that we can use now, and still answers."""
+        inquiry = self._inquiries.get(peer)
+        if inquiry is None or not peer.serves_blocks or self.is_silent(peer):
             return False
-        first_parent, last = messages.parent_hash(headers[0]), hash256(headers[-1])
+        if inquiry.position:
+            return inquiry.asked_at is None and not self._asker.is_queued(inquiry)
+        return inquiry.started and inquiry.answered_at is not None
+
+    def is_undecided(self, peer: Peer) -> bool:
+        """We are still finding out where its chain ends."""
+        inquiry = self._inquiries[peer]
+        under_way = self._asker.is_queued(inquiry) or (inquiry.started and inquiry.asked_at is not None)
+        return under_way and not self.caught_up(peer) and not self.is_silent(peer)
+
+    # Questions from outside
+
+    def ask_again(self, peer: Peer) -> None:
+        """Ask where its chain ends now, unless a question is open."""
+        self._asker.ask_again(self._inquiries[peer])
+
+    def ask_from(self, peer: Peer, start: Entry) -> None:
+        """Ask for the headers after `start`, unless a question has been open for only a short while."""
+        self._asker.remind(self._inquiries[peer], start)
+
+    def reconsider(self) -> None:
+        """Call when blocks that were invalid may no longer be. Their peers are asked for the rest."""
+        for peer in self._inquiries:
+            if peer.on_invalid_chain:
+                self.ask_again(peer)
+
+    # What peers send
+
+    def _on_inventory(self, peer: Peer, items: list[Item]) -> None:
+        unknown = [block_hash for _, block_hash in items if not self._note(peer, block_hash)]
+        if unknown:
+            self._asker.on_unknown_inventory(self._inquiries[peer], unknown[-1])
+
+    def _on_headers(self, peer: Peer, payload: bytes) -> bool:
+        return self.take(peer, messages.parse_headers(payload))
+
+    def take(self, peer: Peer, headers: list[bytes]) -> bool:
+        """Act on a headers message. Returns whether any header was new and stored."""
+        chain, inquiry = self._chain, self._inquiries[peer]
+        if not headers:
+            self._on_empty(inquiry)
+            return False
+        parent_hash, last_hash = messages.parent_hash(headers[0]), hash256(headers[-1])
         full = len(headers) == limits.MAX_HEADERS
-        if (known := self._chain.lookup(last)) and not known.failed:
-            state.presync = None
-            self._reached(peer, state, known, full)
-        elif state.presync and state.presync.end == first_parent:
-            self._presync(peer, state, state.presync, headers)
-        elif (parent := self._chain.lookup(first_parent)) is None:
-            self._ask_about_news(peer)
-        elif peer.type is ConnectionType.NAMED:
-            return self._store(peer, state, parent, headers)
-        elif last in state.proven:
-            self._work_of(headers)  # the mark vouches only for headers that are linked to it
-            return self._store(peer, state, parent, headers)
-        else:
-            return self._on_unproven(peer, state, parent, headers)
+        if (known := chain.lookup(last_hash)) and not known.failed:
+            self._reach(inquiry, known, full)
+            return False
+        parent = chain.lookup(parent_hash)
+        if parent and not self._threshold(peer):
+            return self._store(inquiry, parent, headers, full)
+
+        work = self._work_of(headers)
+        if parent and last_hash in inquiry.proven:  # the mark vouches for all that is linked to it
+            inquiry.proven.remove(last_hash)
+            return self._store(inquiry, parent, headers, more=True)
+        if parent and parent.work + work >= self._threshold(peer):
+            self._ration_side_headers(peer, parent.work + work, len(headers))
+            return self._store(inquiry, parent, headers, full)
+        if previous := parent or self._mark(inquiry, parent_hash):
+            return self._presync(inquiry, previous, headers, previous.work + work)
+        self._records[peer].unknown = last_hash
+        self._asker.ask_about_news(inquiry)
         return False
 
-    def _on_empty(self, peer: Peer, state: _State) -> None:
-        state.asked_at = state.presync = None
-        tip = self._chain.tip
-        if peer.best is None and tip is not self._chain.best_header and not state.asked_from_tip:
+    def take_announced(self, peer: Peer, header: bytes) -> Entry | None:
+        """Accept the header of a compact block. A peer may pass one on before it has validated the block."""
+        if self._chain.lookup(messages.parent_hash(header)) is None:
+            if not self._chain.initial_download:
+                self._asker.ask_about_news(self._inquiries[peer])
+            return None
+        is_new = self._chain.lookup(hash256(header)) is None
+        if entry := self._take_one(peer, header, spare_known_invalid=True):
+            self._show(peer, entry, by_header=False)
+            if is_new:
+                self._credit(peer, entry)
+        return entry
+
+    def take_pushed(self, peer: Peer, header: bytes) -> Entry | None:
+        """Accept the header of a whole block that we did not ask for."""
+        if self._chain.lookup(messages.parent_hash(header)) is None and not self._chain.lookup(hash256(header)):
+            raise Misbehaviour("it sent a block whose parent is unknown")
+        return self._take_one(peer, header, spare_known_invalid=peer.inbound)
+
+    def _take_one(self, peer: Peer, header: bytes, spare_known_invalid: bool) -> Entry | None:
+        chain = self._chain
+        if chain.lookup(hash256(header)) is None and (parent := chain.lookup(messages.parent_hash(header))):
+            work = parent.work + self._work_of([header])
+            if work < self._anti_dos_work():
+                return None
+            self._ration_side_headers(peer, work, 1)
+        try:
+            return chain.accept_header(header)
+        except HeaderRefused as refused:
+            self._punish(peer, refused, spare_known_invalid)
+            return None
+
+    def _on_empty(self, inquiry: Inquiry) -> None:
+        peer, tip, record = inquiry.peer, self._chain.tip, self._records[inquiry.peer]
+        if peer.best is None and tip is not self._chain.best_header and not (peer.inbound or record.asked_from_tip):
             # Its chain ends somewhere in our locator, perhaps on blocks that we still need.
-            state.asked_from_tip = True
-            self._ask(peer, tip.parent or tip)
+            record.asked_from_tip = True
+            self._asker.ask(inquiry, tip.parent or tip)
         else:
-            self._on_nothing_useful(peer)
+            self._on_too_little_work(inquiry)
 
-    def _on_nothing_useful(self, peer: Peer) -> None:
-        if peer.type is ConnectionType.FULL_RELAY and self._chain.best_header.work < self._minimum_work:
+    def _on_too_little_work(self, inquiry: Inquiry) -> None:
+        if inquiry.peer.type in AUTOMATIC and self._chain.best_header.work < self._chain.minimum_work:
             raise Disconnect("its chain has less than the network's minimum work")
+        self._asker.on_answer(inquiry, None)
 
-    def _on_unproven(self, peer: Peer, state: _State, parent: Entry, headers: list[bytes]) -> bool:
-        work = parent.work + self._work_of(headers)
-        if work < self._required_work():
-            self._presync(peer, state, _Presync(parent, parent.hash, parent.work), headers)
-            return False
-        if work <= self._chain.best_header.work:
-            state.side_headers.spend(len(headers), self._clock())
-            if state.side_headers.balance(self._clock()) < 0:
-                raise Disconnect("too many headers on side chains")
-        return self._store(peer, state, parent, headers)
+    # Cheap headers
 
-    def _presync(self, peer: Peer, state: _State, presync: _Presync, headers: list[bytes]) -> None:
-        presync.work += self._work_of(headers)
-        presync.end = hash256(headers[-1])
-        presync.marks.add(presync.end)
-        state.asked_at = state.presync = None
-        if presync.work >= self._required_work():
-            state.proven = presync.marks
-            self._ask(peer, presync.start)
-        elif len(presync.marks) >= limits.PRESYNC_BATCHES:
-            raise Misbehaviour("endless headers with too little work")
-        elif len(headers) == limits.MAX_HEADERS:
-            state.presync = presync
-            self._ask(peer, presync.start, after=presync.end)
-        else:
-            self._on_nothing_useful(peer)
+    def _anti_dos_work(self) -> int:
+        """Core's GetAntiDoSWorkThreshold: the tip's work less a day of blocks like it."""
+        tip = self._chain.tip
+        own_work = tip.work - tip.parent.work if tip.parent else tip.work
+        return max(tip.work - limits.FORK_MARGIN * own_work, self._chain.minimum_work)
 
-    def _required_work(self) -> int:
-        return max(self._minimum_work, self._chain.tip.work + 1)
+    def _threshold(self, peer: Peer) -> int:
+        """The work that its headers must lead to. The operator can vouch for a peer."""
+        if Permission.NOBAN in peer.permissions:
+            return 0
+        if peer.type is ConnectionType.NAMED and not self._chain.work_required_of(peer):
+            return 0
+        return self._anti_dos_work()
 
     def _work_of(self, headers: list[bytes]) -> int:
         total, previous = 0, messages.parent_hash(headers[0])
@@ -171,57 +234,94 @@ class HeaderSync(Part):
             total += work
         return total
 
-    def _store(self, peer: Peer, state: _State, entry: Entry, headers: list[bytes]) -> bool:
-        if self._far_enough(entry):
-            self._reached(peer, state, entry, more=True)
+    def _ration_side_headers(self, peer: Peer, work: int, count: int) -> None:
+        """On a test network, stale tips cost next to nothing."""
+        if work <= self._chain.best_header.work and Permission.NOBAN not in peer.permissions:
+            allowance, now = self._records[peer].side_headers, self._listened()
+            allowance.spend(count, now)
+            if allowance.balance(now) < 0:
+                raise Disconnect("too many headers on side chains")
+
+    def _mark(self, inquiry: Inquiry, block_hash: bytes) -> Mark | None:
+        own = inquiry.position
+        return own if isinstance(own, Mark) and own.hash == block_hash else self._trails.get(block_hash)
+
+    def _presync(self, inquiry: Inquiry, previous: Entry | Mark, headers: list[bytes], work: int) -> bool:
+        enough, full = work >= self._threshold(inquiry.peer), len(headers) == limits.MAX_HEADERS
+        inquiry.proven = set()
+        if not (enough or full):
+            self._on_too_little_work(inquiry)
             return False
-        accept = self._chain.accept_header
+        mark = self._trails.extend(previous, headers, hash256(headers[-1]), work)
+        if not enough:
+            self._asker.on_answer(inquiry, mark)
+            return False
+        start, kept, inquiry.proven = self._trails.redeem(mark)
+        return self._store(inquiry, start, kept, more=full or bool(inquiry.proven))
+
+    # Storing
+
+    def _store(self, inquiry: Inquiry, entry: Entry, headers: list[bytes], more: bool) -> bool:
+        peer, accept = inquiry.peer, self._chain.accept_header
+        if not headers or self._asker.far_enough(peer, entry):
+            self._reach(inquiry, entry, more=True)
+            return False
         try:
             for header in headers:
                 if messages.parent_hash(header) != entry.hash:
                     raise Misbehaviour("its headers do not form a chain")
                 entry = accept(header)
         except HeaderRefused as refused:
-            self._reached(peer, state, entry, more=False)
+            self._punish(peer, refused, spare_known_invalid=peer.inbound)
+            self._reach(inquiry, entry, more=False)  # it still supplies the blocks before this one
             if refused.refusal is Refusal.TOO_EARLY:
-                state.retry_at = self._clock() + limits.EARLY_HEADER_RETRY
-            elif peer.type is ConnectionType.NAMED:  # it still supplies the blocks before this one
-                peer.on_invalid_chain = True
+                inquiry.retry_at = self._listened() + limits.EARLY_HEADER_RETRY
             else:
-                raise Misbehaviour(f"invalid header at height {entry.height + 1}: {refused}") from None
+                peer.on_invalid_chain = True
             return False
-        peer.useful_at = self._clock()
-        self._reached(peer, state, entry, more=len(headers) == limits.MAX_HEADERS)
+        self._credit(peer, entry)
+        self._reach(inquiry, entry, more)
+        for other, record in self._records.items():
+            self._resolve(other, record)
         return True
 
-    def _reached(self, peer: Peer, state: _State, entry: Entry, more: bool) -> None:
-        peer.best, peer.on_invalid_chain = entry, False
-        state.asked_at = None
-        state.paused = more
-        if self._can_resume(peer, state):
-            self._ask(peer, entry)
+    def _punish(self, peer: Peer, refused: HeaderRefused, spare_known_invalid: bool) -> None:
+        """A named peer on an invalid chain is kept: the operator may be about to put it right."""
+        spared = spare_known_invalid and refused.refusal is Refusal.KNOWN_INVALID
+        if not (spared or refused.refusal is Refusal.TOO_EARLY or peer.type is ConnectionType.NAMED):
+            peer.on_invalid_chain = True
+            peer.punish(Misbehaviour(f"it sent an invalid header: {refused}"))
 
-    def _can_resume(self, peer: Peer, state: _State) -> bool:
-        return state.paused and peer.best is not None and not self._far_enough(peer.best)
+    def _credit(self, peer: Peer, entry: Entry) -> None:
+        peer.useful_at = self._now()
+        if entry.work > self._chain.tip.work:
+            peer.announced_at = peer.useful_at
 
-    def _far_enough(self, entry: Entry) -> bool:
-        """Headers cost memory, so they run only so far ahead of the blocks that back them."""
-        tip, limit = self._chain.tip, self._chain.height_limit
-        ceiling = tip.height + limits.HEADERS_AHEAD
-        return entry.work > tip.work and entry.height >= (ceiling if limit is None else min(ceiling, limit))
+    def _reach(self, inquiry: Inquiry, entry: Entry, more: bool) -> None:
+        peer, chain = inquiry.peer, self._chain
+        peer.on_invalid_chain = False
+        self._show(peer, entry, by_header=True)
+        too_little = peer.best and peer.best.work < chain.minimum_work
+        if too_little and not more and peer.type in AUTOMATIC and chain.initial_download:
+            peer.drop(Disconnect("its chain has less than the network's minimum work"))
+        self._asker.on_answer(inquiry, entry if more else None)
 
-    def _ask_about_news(self, peer: Peer) -> None:
-        """An answer that is still to come will cover the news. If none comes, `tick` drops the peer."""
-        state = self._states[peer]
-        if state.asked_at is None and not state.paused:
-            self._ask(peer, peer.best or self._chain.tip)
+    def _note(self, peer: Peer, block_hash: bytes) -> bool:
+        """Core's UpdateBlockAvailability. Returns whether we know the block."""
+        if entry := self._chain.lookup(block_hash):
+            self._show(peer, entry, by_header=False)
+        else:
+            self._records[peer].unknown = block_hash
+        return entry is not None
 
-    def _ask(self, peer: Peer, start: Entry, after: bytes | None = None) -> None:
-        state = self._states[peer]
-        state.asked_at, state.paused = self._clock(), False
-        # Core announces nothing while its own tip is old, and a named peer may be the only one we have.
-        state.retry_at = state.asked_at + (
-            limits.NAMED_PEER_POLL if peer.type is ConnectionType.NAMED else math.inf
-        )
-        hashes = locator(self._chain, start)
-        peer.send(messages.getheaders([after, *hashes] if after else hashes))
+    def _resolve(self, peer: Peer, record: _Record) -> None:
+        if record.unknown and (entry := self._chain.lookup(record.unknown)):
+            record.unknown = None
+            self._show(peer, entry, by_header=False)
+
+    def _show(self, peer: Peer, entry: Entry, by_header: bool) -> None:
+        if peer.best is None or entry.work >= peer.best.work or (peer.best.failed and by_header):
+            peer.best = entry
+        if not peer.ended:
+            for listener in self.on_shown:
+                listener(peer, entry, by_header)

@@ -1,0 +1,114 @@
+"""Which blocks have been asked of which peers, and have not come yet."""
+
+import itertools
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from p2p import limits
+from p2p.clock import Now
+from p2p.meter import Meter
+from p2p.peer import Peer
+from p2p.route import Route
+from p2p.stats import Stats
+from p2p.view import Entry
+
+
+class Request(NamedTuple):
+    number: int  # rises with each
+    asked_at: float
+    fetched: int  # the bytes of blocks that all peers had sent by then
+
+
+@dataclass(eq=False)
+class Source:
+    """A peer as a supplier of blocks. Times are on `Engine.listened`, unless they say otherwise."""
+
+    peer: Peer
+    route: Route
+    meter: Meter
+    block_size: float  # what we expect of its next blocks
+    owed: dict[Entry, Request] = field(default_factory=dict)  # in the order in which it will send them
+    depth: int = limits.FIRST_DEPTH  # how many blocks it may owe
+    busy_since: float = 0.0
+    waiting_since: float = 0.0  # on `Engine.now`: for its next block
+    stalling_since: float | None = None  # on `Engine.now`: it holds up a long download
+    block_began: int = 0  # its meter's total when its next block began
+    overtaken: bool = False  # what it owes may be asked of others
+    finishing: Entry | None = None  # the block that is left to it all the same
+    resting: bool = False  # it sent a bad copy, and is asked for nothing until it announces a block
+    supplied: deque[Entry] = field(default_factory=lambda: deque(maxlen=limits.WINDOW_BLOCKS))
+
+    def quiet_for(self, now: float) -> float:
+        """Seconds for which it has owed a block and sent nothing."""
+        return now - self.meter.heard_at if self.owed else 0.0
+
+
+class Flights:
+    """Several peers may owe one block, but it is *claimed* by at most one: that which we count on."""
+
+    def __init__(self, stats: Stats, now: Now, listened: Now) -> None:
+        self.sources: dict[Peer, Source] = {}
+        self.claimed: dict[Entry, Source] = {}
+        self._stats = stats
+        self._now, self._listened = now, listened
+        self._numbers = itertools.count()
+        self._counted_until = 0.0
+
+    def __len__(self) -> int:
+        return len({entry for source in self.sources.values() for entry in source.owed})
+
+    def of(self, peer: Peer) -> list[Entry]:
+        return list(self.sources[peer].owed) if peer in self.sources else []
+
+    def holders(self, entry: Entry) -> list[Peer]:
+        """The peers that owe this block, in the order in which they were asked."""
+        owing = [source for source in self.sources.values() if entry in source.owed]
+        return [source.peer for source in sorted(owing, key=lambda source: source.owed[entry])]
+
+    def add(self, source: Source, entries: list[Entry]) -> None:
+        now = self._count_time()
+        if not source.owed:
+            source.busy_since = source.meter.heard_at = now
+            source.waiting_since, source.block_began = self._now(), source.meter.total
+        request = Request(next(self._numbers), now, self._stats.block_bytes)
+        for entry in entries:
+            source.owed[entry] = request
+            self.claimed.setdefault(entry, source)
+        source.peer.blocks_in_flight = len(source.owed)
+
+    def remove(self, source: Source, entry: Entry) -> Request:
+        """The block has come, or is no longer expected of this peer."""
+        self._count_time()
+        request = source.owed.pop(entry)
+        if self.claimed.get(entry) is source:
+            del self.claimed[entry]
+        source.peer.blocks_in_flight = len(source.owed)
+        source.waiting_since, source.stalling_since = self._now(), None
+        if not source.owed:
+            source.overtaken = False
+        if entry is source.finishing:
+            source.finishing = None
+        return request
+
+    def release(self, source: Source, entries: Collection[Entry]) -> None:
+        """Stop counting on this peer for these blocks, so that others may be asked."""
+        self._count_time()
+        heirs = [other for other in self.sources.values() if other.owed and not other.overtaken]
+        for entry in entries:
+            if self.claimed.get(entry) is source:
+                del self.claimed[entry]
+            if heir := next((other for other in heirs if other is not source and entry in other.owed), None):
+                self.claimed.setdefault(entry, heir)
+        for other in self.sources.values() if entries else ():
+            other.route.rescan()
+            other.block_size = max(other.block_size, source.block_size)
+
+    def _count_time(self) -> float:
+        """Call before `claimed` changes. Returns the time."""
+        now = self._listened()
+        if self.claimed:
+            self._stats.fetch_seconds += now - self._counted_until
+        self._counted_until = now
+        return now

@@ -1,0 +1,148 @@
+"""When to stop waiting for a peer's blocks.
+
+A request cannot be taken back except by hanging up, and a header says nothing of its block's size. So a peer
+that was trusted with a thousand empty blocks may turn out to owe a thousand full ones. Such a peer, or a slow
+or silent one, is *overtaken*: its blocks go to others, and it is dropped before it can send them as well.
+"""
+
+import math
+from collections.abc import Callable
+
+from p2p import limits
+from p2p.clock import Now
+from p2p.errors import Disconnect, Stall
+from p2p.flights import Flights, Source
+from p2p.headers import AUTOMATIC
+from p2p.stats import Stats
+from p2p.view import ChainView, Entry
+
+_SENDING = 500.0  # bytes a second
+_HALF_LIFE = 120.0  # seconds, of what we know of the link's capacity
+_MUCH_SLOWER = 6  # than the fastest peer. Peers that share a full link get about equal parts of it
+
+
+class Pacer:
+    """Our own rules, which aim to keep the link full while fetching each block once."""
+
+    def __init__(
+        self, flights: Flights, stats: Stats, listened: Now, can_supply: Callable[[Source, Entry], bool]
+    ) -> None:
+        self._flights = flights
+        self._stats = stats
+        self._listened = listened
+        self._can_supply = can_supply
+        self._capacity = 0.0  # of the link: the most bytes a second that it has carried of late
+        self._ticked_at = self._probe_at = 0.0
+        self._probe_wait = limits.PATIENCE
+
+    def tick(self, starved: bool) -> None:
+        """Call while blocks are owed. Validation is `starved` unless it is what we wait for."""
+        now, sources = self._listened(), list(self._flights.sources.values())
+        for source in sources:
+            source.meter.sample(now)
+        load = sum(source.meter.rate for source in sources)
+        if load >= _SENDING:
+            self._capacity = max(load, self._capacity * 0.5 ** (min(now - self._ticked_at, 1) / _HALF_LIFE))
+            self._probe_wait, self._probe_at = limits.PATIENCE, 0.0
+        self._ticked_at = now
+        for source in sources:
+            if source.owed and not source.peer.ended:
+                self._judge(source, sources, now, load, starved)
+
+    def hang_up_if_overtaken(self, source: Source) -> None:
+        """Call when it is sending. A caller is spared, as are a few small blocks."""
+        wasted = len(source.owed) * source.block_size
+        if source.overtaken and not source.finishing and not source.peer.inbound and wasted > limits.WASTE_BYTES:
+            source.peer.drop(Disconnect("its blocks have been asked of others"))
+
+    def _judge(self, source: Source, sources: list[Source], now: float, load: float, starved: bool) -> None:
+        if (quiet := source.quiet_for(now)) > limits.BLOCK_SILENCE_TIMEOUT and not source.peer.inbound:
+            source.peer.drop(Stall(f"no block for {quiet:.0f} s"))
+        elif source.overtaken and not source.finishing:
+            if source.meter.rate >= _SENDING:
+                self.hang_up_if_overtaken(source)
+        elif starved and now - source.busy_since >= limits.PATIENCE:
+            first = next(iter(source.owed))
+            others = [other for other in sources if other is not source and self._can_supply(other, first)]
+            if others and (load >= _SENDING or now >= self._probe_at):
+                self._compare(source, others, now, load)
+
+    def _compare(self, source: Source, others: list[Source], now: float, load: float) -> None:
+        """Overtake it if the others, who have its blocks too, would do much better."""
+        rate, request = source.meter.rate, next(iter(source.owed.values()))
+        arrived = max(source.meter.total - source.block_began, 0)
+        size = max(source.block_size, min(1.5 * arrived, limits.MAX_PAYLOAD))  # it may be the first full one
+        count = 1 if source.overtaken else len(source.owed)
+        total = size + (count - 1) * source.block_size
+        spare = max(self._capacity - load, 0.0) + rate  # what others could add, if it stopped
+
+        if idle := [other for other in others if not other.owed]:
+            relief = min(spare, sum(other.meter.best_rate or math.inf for other in idle))
+            if count > 2 * limits.MIN_DEPTH:
+                relief = max(relief, 3 * rate)  # the link may have more in it than we have ever seen
+            too_slow = _seconds(total - arrived, rate) > limits.PATIENCE + 1.5 * _seconds(total, relief)
+            too_slow |= rate < _SENDING and load <= max(0.8 * self._capacity, _SENDING)
+        else:
+            too_slow = False
+        fastest = max(other.meter.rate for other in others)
+        if source.peer.type in AUTOMATIC and now - request.asked_at > 2 * limits.TARGET_LATENCY:
+            too_slow |= rate * _MUCH_SLOWER < fastest  # its place is better given to a new peer
+        # Blocks that wait for their parent's go to disk in the end, and are then parsed twice.
+        too_slow |= self._stats.block_bytes - request.fetched > 2 * limits.WINDOW_BYTES and not source.overtaken
+        if too_slow:
+            elsewhere = _seconds(size, min(spare, max(other.meter.best_rate for other in others)) or math.inf)
+            finishes = rate * _MUCH_SLOWER >= fastest and _seconds(size - arrived, rate) < 1 + elsewhere
+            self._overtake(source, size, finishes)
+            if load < _SENDING:  # our own link may be down, and asking everybody twice would not help
+                self._probe_at, self._probe_wait = now + self._probe_wait, 2 * self._probe_wait
+
+    def _overtake(self, source: Source, size: float, finishes: bool) -> None:
+        if not source.overtaken:
+            self._stats.count_stall()
+        entries = list(source.owed)
+        source.overtaken, source.depth, source.block_size = True, limits.MIN_DEPTH, size
+        source.finishing = entries.pop(0) if finishes else None
+        self._flights.release(source, entries)
+        if source.meter.rate >= _SENDING:
+            self.hang_up_if_overtaken(source)
+
+
+class Stalling:
+    """Core's rules, which hold for every peer and follow the mock time."""
+
+    def __init__(self, chain: ChainView, flights: Flights, now: Now, listened: Now) -> None:
+        self._chain = chain
+        self._flights = flights
+        self._now, self._listened = now, listened
+        self._timeout = limits.STALL_TIMEOUT
+        self._suspected_at: dict[Source, float] = {}  # on `listened`
+
+    def note_idle(self, source: Source, first_missing: Entry) -> None:
+        """This peer has nothing to do until that block comes."""
+        goal = source.route.goal
+        if goal and goal.height - first_missing.height >= limits.STALL_DISTANCE:
+            for peer in self._flights.holders(first_missing)[:1]:
+                staller = self._flights.sources[peer]
+                if staller.stalling_since is None:
+                    staller.stalling_since, self._suspected_at[staller] = self._now(), self._listened()
+
+    def note_block(self) -> None:
+        self._timeout = max(limits.STALL_TIMEOUT, self._timeout * 0.85)
+
+    def tick(self) -> None:
+        now, busy = self._now(), [source for source in self._flights.sources.values() if source.owed]
+        self._suspected_at = {s: at for s, at in self._suspected_at.items() if s in busy}
+        allowed = self._chain.spacing * (1 + (len(busy) - 1) / 2)
+        for source in busy:
+            if source.stalling_since is not None:
+                if source.meter.heard_at > self._suspected_at[source] and source.meter.total > source.block_began:
+                    source.stalling_since = None  # a block is on its way, and the slow line may be ours
+                elif now - source.stalling_since > self._timeout and not source.peer.ended:
+                    source.peer.drop(Stall("it holds up the download"))
+                    self._timeout = min(2 * self._timeout, limits.MAX_STALL_TIMEOUT)
+            if now - source.waiting_since > allowed:
+                source.peer.drop(Stall(f"no block for {now - source.waiting_since:.0f} s"))
+
+
+def _seconds(size: float, rate: float) -> float:
+    return size / rate if rate else math.inf
