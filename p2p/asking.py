@@ -42,7 +42,7 @@ class Inquiry:
         return self.peer.version.height if self.peer.version else 0
 
     def quiet_for(self, now: float) -> float:
-        """Seconds for which a question has been open with nothing arriving. Blocks may be ahead of the answer."""
+        """Seconds for which a question has been open and nothing came. Blocks may precede the answer."""
         return 0.0 if self.asked_at is None else now - max(self.asked_at, self.meter.heard_at)
 
 
@@ -82,7 +82,9 @@ class Asker:
         if entry.height < (ceiling if limit is None else min(ceiling, limit)):
             return False
         # Short of the minimum work, the rest would have to be read all over again to prove it.
-        return entry.work > tip.work and entry.work >= self._chain.work_required_of(peer)
+        return entry.work > tip.work and entry.work >= self._chain.work_required_of(
+            peer.type is ConnectionType.NAMED
+        )
 
     # Answers and news
 

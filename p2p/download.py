@@ -31,7 +31,9 @@ class Downloader(Part):
 
     def __init__(self, chain: ChainView, headers: HeaderSync, engine: Engine) -> None:
         self.flights = Flights(engine.stats, engine.now, engine.listened)
-        self.compact_wanted: Callable[[Peer], bool] = lambda peer: False  # may it be asked for a compact block
+        self.compact_wanted: Callable[[Peer], bool] = lambda peer: (
+            False
+        )  # may it be asked for a compact block
         # Called with the peer whose block has become the tip, unless more are on their way.
         self.on_new_tip: list[Callable[[Peer], None]] = []
         self._chain, self._headers, self._stats = chain, headers, engine.stats
@@ -176,9 +178,10 @@ class Downloader(Part):
         self._choose_best_offer()
         # A named peer on an invalid chain is kept: the operator may be about to put it right. Core ignores
         # a message that does not decode, but we have no use for such a peer if we chose it ourselves.
-        if sender and not (invalid and sender.type is ConnectionType.NAMED):
-            if not (refusal is BodyRefusal.UNDECODABLE and sender.inbound):
-                sender.punish(Misbehaviour(reason))
+        if sender is None or (invalid and sender.type is ConnectionType.NAMED):
+            return
+        if not (refusal is BodyRefusal.UNDECODABLE and sender.inbound):
+            sender.punish(Misbehaviour(reason))
 
     # What peers send
 
@@ -187,7 +190,12 @@ class Downloader(Part):
         source.resting, self._at_rest = False, None
         if self._best_offer is None or entry.work > self._best_offer.work:
             self._choose_best_offer()
-        if by_header and entry.work >= self._chain.tip.work and self.can_direct_fetch and _has_witnesses(peer):
+        if (
+            by_header
+            and entry.work >= self._chain.tip.work
+            and self.can_direct_fetch
+            and _has_witnesses(peer)
+        ):
             self._fetch_directly(source, entry)
 
     def _on_block(self, peer: Peer, block: bytes) -> bool:
@@ -269,7 +277,6 @@ class Downloader(Part):
             affordable = int(meter.rate * limits.TARGET_LATENCY / max(source.block_size - _BLOCK_OVERHEAD, 1))
             source.depth = max(min(source.depth - 1, affordable), limits.MIN_DEPTH)
         meter.heard_at = now
-        source.block_began = meter.total if size > _BLOCK_OVERHEAD else source.block_began + size
         source.peer.useful_at = self._now()
         source.peer.blocks_received += 1
         self._stats.blocks_fetched += 1
@@ -281,9 +288,11 @@ class Downloader(Part):
     def _chain_of(self, source: Source) -> Entry | None:
         """The end of the valid chain that it can supply, if that is worth having."""
         peer, end, limit = source.peer, source.peer.best, self._chain.height_limit
-        if end is None or end.work < self._chain.work_required_of(peer) or source.resting or peer.ended:
+        if end is None or source.resting or peer.ended:
             return None
-        end = self._chain.last_valid(end) if end.failed else end
+        if end.work < self._chain.work_required_of(peer.type is ConnectionType.NAMED):
+            return None
+        end = source.route.last_valid(end) if end.failed else end
         if limit is not None and end.height > limit:
             end = self._chain.ancestor(end, limit)
         tip = self._chain.tip
@@ -304,7 +313,12 @@ class Downloader(Part):
         if goal is None:
             return None
         # While a much better chain is coming in, blocks on a lesser branch would be fetched for nothing.
-        if offer and offer.work > goal.work and self._is_far_ahead(offer) and not descends(chain, offer, goal):
+        if (
+            offer
+            and offer.work > goal.work
+            and self._is_far_ahead(offer)
+            and not descends(chain, offer, goal)
+        ):
             goal = chain.fork(offer, goal)
         entry = source.route.lead_to(goal)
         return entry if entry and _keeps(source.peer, entry) else None
@@ -340,7 +354,9 @@ class Downloader(Part):
                 missing.append(entry)
             entry = entry.parent
         missing = missing[::-1][: max(limits.DIRECT_FETCH_BLOCKS - len(source.owed), 0)]
-        alone = len(missing) == 1 and not self.flights.claimed and last.parent and chain.validated(last.parent)
+        alone = (
+            len(missing) == 1 and not self.flights.claimed and last.parent and chain.validated(last.parent)
+        )
         compact = alone and self.compact_wanted(source.peer)
         self._ask(source, missing, messages.INV_COMPACT_BLOCK if compact else messages.INV_WITNESS_BLOCK)
 
@@ -364,7 +380,9 @@ class Downloader(Part):
         # To follow a peer onto a better branch we must read the blocks of ours. It may have kept them, but
         # does not owe them.
         begged = self._begged.setdefault(peer, set())
-        ours = [e for e in chain.damaged if descends(chain, chain.tip, e) and not descends(chain, peer.best, e)]
+        ours = [
+            e for e in chain.damaged if descends(chain, chain.tip, e) and not descends(chain, peer.best, e)
+        ]
         if hashes := [entry.hash for entry in ours if entry not in begged and _keeps(peer, entry)]:
             begged.update(ours)
             self._begged_at = self._listened()

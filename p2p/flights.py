@@ -34,7 +34,6 @@ class Source:
     busy_since: float = 0.0
     waiting_since: float = 0.0  # on `Engine.now`: for its next block
     stalling_since: float | None = None  # on `Engine.now`: it holds up a long download
-    block_began: int = 0  # its meter's total when its next block began
     overtaken: bool = False  # what it owes may be asked of others
     finishing: Entry | None = None  # the block that is left to it all the same
     resting: bool = False  # it sent a bad copy, and is asked for nothing until it announces a block
@@ -71,7 +70,7 @@ class Flights:
         now = self._count_time()
         if not source.owed:
             source.busy_since = source.meter.heard_at = now
-            source.waiting_since, source.block_began = self._now(), source.meter.total
+            source.waiting_since = self._now()
         request = Request(next(self._numbers), now, self._stats.block_bytes)
         for entry in entries:
             source.owed[entry] = request

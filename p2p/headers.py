@@ -59,8 +59,10 @@ class HeaderSync(Part):
     def on_turn(self, peer: Peer) -> None:
         record = self._records[peer]
         self._resolve(peer, record)
+        if record.sent_sendheaders or peer.best is None:
+            return
         # Any earlier, the headers of its new blocks would get in the way of a presync.
-        if not record.sent_sendheaders and peer.best and peer.best.work > self._chain.work_required_of(peer):
+        if peer.best.work > self._chain.work_required_of(peer.type is ConnectionType.NAMED):
             record.sent_sendheaders = True
             if peer.protocol >= messages.SENDHEADERS_VERSION:
                 peer.send(Message("sendheaders"))
@@ -176,7 +178,9 @@ class HeaderSync(Part):
 
     def take_pushed(self, peer: Peer, header: bytes) -> Entry | None:
         """Accept the header of a whole block that we did not ask for."""
-        if self._chain.lookup(messages.parent_hash(header)) is None and not self._chain.lookup(hash256(header)):
+        if self._chain.lookup(messages.parent_hash(header)) is None and not self._chain.lookup(
+            hash256(header)
+        ):
             raise Misbehaviour("it sent a block whose parent is unknown")
         return self._take_one(peer, header, spare_known_invalid=peer.inbound)
 
@@ -195,7 +199,11 @@ class HeaderSync(Part):
 
     def _on_empty(self, inquiry: Inquiry) -> None:
         peer, tip, record = inquiry.peer, self._chain.tip, self._records[inquiry.peer]
-        if peer.best is None and tip is not self._chain.best_header and not (peer.inbound or record.asked_from_tip):
+        if (
+            peer.best is None
+            and tip is not self._chain.best_header
+            and not (peer.inbound or record.asked_from_tip)
+        ):
             # Its chain ends somewhere in our locator, perhaps on blocks that we still need.
             record.asked_from_tip = True
             self._asker.ask(inquiry, tip.parent or tip)
@@ -219,7 +227,7 @@ class HeaderSync(Part):
         """The work that its headers must lead to. The operator can vouch for a peer."""
         if Permission.NOBAN in peer.permissions:
             return 0
-        if peer.type is ConnectionType.NAMED and not self._chain.work_required_of(peer):
+        if peer.type is ConnectionType.NAMED and not self._chain.work_required_of(named=True):
             return 0
         return self._anti_dos_work()
 

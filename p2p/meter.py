@@ -20,13 +20,18 @@ class Meter:
         self.best_rate = 0.0
 
     @property
+    def partial(self) -> int:
+        """The bytes that have come of a message that is not whole yet."""
+        return self._peer.bytes_received - self._peer.received_by_command.total()
+
+    @property
     def total(self) -> int:
         counts = self._peer.received_by_command
-        return self._peer.bytes_received - counts.total() + counts["block"] + counts["headers"]
+        return self.partial + counts["block"] + counts["headers"]
 
     def sample(self, now: float) -> None:
         total, samples = self.total, self._samples
-        if total - self._heard >= _SIGN_OF_LIFE:
+        if total - self._heard >= _SIGN_OF_LIFE or self._peer.waiting:  # the second delay is ours
             self._heard, self.heard_at = total, now
         samples.append((now, total))
         while now - samples[0][0] > _WINDOW:

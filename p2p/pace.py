@@ -17,6 +17,7 @@ from p2p.stats import Stats
 from p2p.view import ChainView, Entry
 
 _SENDING = 500.0  # bytes a second
+_BEGUN = 8_192  # bytes of a message; a v2 handshake, which is no message, has fewer
 _HALF_LIFE = 120.0  # seconds, of what we know of the link's capacity
 _MUCH_SLOWER = 6  # than the fastest peer. Peers that share a full link get about equal parts of it
 
@@ -52,7 +53,12 @@ class Pacer:
     def hang_up_if_overtaken(self, source: Source) -> None:
         """Call when it is sending. A caller is spared, as are a few small blocks."""
         wasted = len(source.owed) * source.block_size
-        if source.overtaken and not source.finishing and not source.peer.inbound and wasted > limits.WASTE_BYTES:
+        if (
+            source.overtaken
+            and not source.finishing
+            and not source.peer.inbound
+            and wasted > limits.WASTE_BYTES
+        ):
             source.peer.drop(Disconnect("its blocks have been asked of others"))
 
     def _judge(self, source: Source, sources: list[Source], now: float, load: float, starved: bool) -> None:
@@ -70,7 +76,7 @@ class Pacer:
     def _compare(self, source: Source, others: list[Source], now: float, load: float) -> None:
         """Overtake it if the others, who have its blocks too, would do much better."""
         rate, request = source.meter.rate, next(iter(source.owed.values()))
-        arrived = max(source.meter.total - source.block_began, 0)
+        arrived = source.meter.partial
         size = max(source.block_size, min(1.5 * arrived, limits.MAX_PAYLOAD))  # it may be the first full one
         count = 1 if source.overtaken else len(source.owed)
         total = size + (count - 1) * source.block_size
@@ -88,7 +94,9 @@ class Pacer:
         if source.peer.type in AUTOMATIC and now - request.asked_at > 2 * limits.TARGET_LATENCY:
             too_slow |= rate * _MUCH_SLOWER < fastest  # its place is better given to a new peer
         # Blocks that wait for their parent's go to disk in the end, and are then parsed twice.
-        too_slow |= self._stats.block_bytes - request.fetched > 2 * limits.WINDOW_BYTES and not source.overtaken
+        too_slow |= (
+            self._stats.block_bytes - request.fetched > 2 * limits.WINDOW_BYTES and not source.overtaken
+        )
         if too_slow:
             elsewhere = _seconds(size, min(spare, max(other.meter.best_rate for other in others)) or math.inf)
             finishes = rate * _MUCH_SLOWER >= fastest and _seconds(size - arrived, rate) < 1 + elsewhere
@@ -135,7 +143,7 @@ class Stalling:
         allowed = self._chain.spacing * (1 + (len(busy) - 1) / 2)
         for source in busy:
             if source.stalling_since is not None:
-                if source.meter.heard_at > self._suspected_at[source] and source.meter.total > source.block_began:
+                if source.meter.heard_at > self._suspected_at[source] and source.meter.partial > _BEGUN:
                     source.stalling_since = None  # a block is on its way, and the slow line may be ours
                 elif now - source.stalling_since > self._timeout and not source.peer.ended:
                     source.peer.drop(Stall("it holds up the download"))

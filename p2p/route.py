@@ -15,11 +15,21 @@ class Route:
         self._entries: deque[Entry] = deque()
         self._end: Entry | None = None
         self._scanned = 0  # the entries before this are not to be asked for
+        self._last_valid: tuple[Entry, Entry] | None = None
         self.goal: Entry | None = None
 
     def reset(self) -> None:
         """Call when a block that the route has passed may be wanted again."""
-        self.goal = self._end = None
+        self.goal = self._end = self._last_valid = None
+
+    def last_valid(self, end: Entry) -> Entry:
+        """The last block that has not failed on the way to `end`. The walk may be long, so it is kept."""
+        known = self._last_valid
+        entry = known[1] if known and known[0] is end else end
+        while entry.failed and entry.parent:
+            entry = entry.parent
+        self._last_valid = end, entry
+        return entry
 
     def rescan(self) -> None:
         """Call when a block that was claimed no longer is."""

@@ -39,6 +39,12 @@ class Refusal(enum.Enum):
     TOO_EARLY = enum.auto()  # may be fine later
 
 
+class BodyRefusal(enum.Enum):
+    INVALID = enum.auto()  # the block breaks the rules
+    BAD_COPY = enum.auto()  # the block may be fine, and is wanted again
+    UNDECODABLE = enum.auto()  # a bad copy that is no block at all
+
+
 class HeaderRefused(Exception):
     def __init__(self, refusal: Refusal, reason: str) -> None:
         super().__init__(reason)
@@ -102,6 +108,9 @@ class ChainView(ServedChain, Protocol):
     def damaged(self) -> Collection[Entry]:
         """Blocks whose stored copy is unreadable."""
 
+    def work_required_of(self, named: bool) -> int:
+        """The least work that a peer's chain must have. The network's own minimum spares named peers."""
+
     def header_work(self, header: bytes, header_hash: bytes) -> int:
         """The work that this header proves by itself, or 0 if its proof of work is bad."""
 
@@ -111,7 +120,7 @@ class ChainView(ServedChain, Protocol):
     def wants(self, entry: Entry) -> bool:
         """The body is neither stored nor queued."""
 
-    def offer(self, entry: Entry, block: bytes, sender: int) -> None:
+    def offer(self, entry: Entry, block: bytes, sender: int | None) -> None:
         """Queue a body, in any order. A bad one is reported to `Downloader.block_refused`."""
 
     def stop_waiting(self) -> None:
@@ -126,12 +135,12 @@ def descends(chain: ServedChain, entry: Entry, ancestor: Entry) -> bool:
     return entry.height >= ancestor.height and chain.ancestor(entry, ancestor.height) is ancestor
 
 
-def locator(chain: ServedChain, entry: Entry) -> list[bytes]:
-    """Hashes from `entry` back to genesis: ten in a row, then at doubling distances."""
-    hashes, step = [entry.hash], 1
+def locator_entries(chain: ServedChain, entry: Entry) -> list[Entry]:
+    """Blocks from `entry` back to genesis: ten in a row, then at doubling distances."""
+    entries, step = [entry], 1
     while entry.height:
         entry = chain.ancestor(entry, max(entry.height - step, 0))
-        hashes.append(entry.hash)
-        if len(hashes) > 10:
+        entries.append(entry)
+        if len(entries) > 10:
             step *= 2
-    return hashes
+    return entries

@@ -158,7 +158,7 @@ async def test_a_mutating_a_stalling_and_an_honest_peer(net, autojump_clock):
     async with net.node(*[net.server(MAIN, tamper).address for tamper in (mutating, withholding)]) as node:
         await trio.sleep(0.1)
         node.named.add(net.server(MAIN).address)
-        await reaches(node, MAIN, within=limits.MIN_PATIENCE + 1)
+        await reaches(node, MAIN, within=limits.PATIENCE + 1)
         assert not any(entry.failed for entry in node.chain.tree.entries.values())
         assert node.engine.stats.stalls == 1
         await trio.sleep(limits.BLOCK_SILENCE_TIMEOUT)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from p2p.options import PeerOptions
-from p2p.view import HeaderRefused, Refusal
+from p2p.view import BodyRefusal, HeaderRefused, Refusal
 from script.block import Block
 from storage.errors import Damaged
 from validator.chain.chain import Chain
@@ -16,6 +16,12 @@ from validator.consensus.work import work_from_bits
 log = logging.getLogger(__name__)
 
 
+def body_refusal(rejection: Rejection) -> BodyRefusal:
+    if rejection.kind is Kind.INVALID:
+        return BodyRefusal.INVALID
+    return BodyRefusal.UNDECODABLE if rejection.reason == "block-decode-failed" else BodyRefusal.BAD_COPY
+
+
 class PeerView:
     """Implements `p2p.view.ChainView`, and remembers the latest header that was refused."""
 
@@ -25,6 +31,7 @@ class PeerView:
         self._has_caught_up = False
         chosen, network = options.minimum_chain_work, chain.network
         self.minimum_work = network.minimum_chain_work if chosen is None else chosen
+        self._minimum_for_named = chosen or 0
         self.spacing = network.block_spacing
         self.stop_waiting = chain.stop_waiting
         self.lookup, self.fork, self.path = chain.tree.get, chain.tree.fork, chain.tree.path
@@ -85,6 +92,9 @@ class PeerView:
         except Damaged:  # the chain has noted it, and it will be fetched again
             return None
         return raw if witness else Block.parse(raw).serialize(with_witness=False)
+
+    def work_required_of(self, named: bool) -> int:
+        return self._minimum_for_named if named else self.minimum_work
 
     def header_work(self, header: bytes, header_hash: bytes) -> int:
         bits = int.from_bytes(header[72:76], "little")
