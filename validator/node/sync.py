@@ -1,23 +1,30 @@
 """Following peers until there is nothing more to fetch, and deciding when that is."""
 
 import enum
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import trio
 
 from p2p.dialing import NamedPeer
 from p2p.errors import Misbehaviour, Stall
-from p2p.peer import Peer
+from p2p.peer import ConnectionType
 from p2p.stats import Incident, Stats
 from p2p.swarm import TICK
 from validator.chain.chain import Chain
 from validator.consensus.rejection import Rejection
 from validator.node.node import Node, PeerSettings, open_node
+from validator.node.standing import Standing, State
+from validator.node.survey import QUORUM
 
 ATTEMPTS = 3  # fruitless connections in a row before a named peer is given up
 GRACE = 10.0  # seconds that an undecided peer may hold up the end
-SEARCH_TIME = 60.0  # seconds without any peer before discovery is given up
+FIRST_CONTACT_TIME = 60.0  # without a word from any peer
+SEARCH_TIME = 180.0  # of hearing only from peers that cannot take us further
+CONFIRM_TIME = 60.0  # of looking for more peers that have our tip
+OUTAGE_TIME = 720.0  # of silence, once peers have been heard
+_JUST_NOW = 1.0
 
 
 class Outcome(enum.Enum):
@@ -33,6 +40,7 @@ class SyncResult:
     stats: Stats
     problem: str = ""  # for INVALID and NO_PEER
     rejection: Rejection | None = None
+    standing: Standing = field(default_factory=lambda: Standing(State.BLOCKS))  # at the end
 
 
 def sync_chain(
@@ -75,99 +83,100 @@ async def synced(node: Node) -> SyncResult:
 
 
 class _Judge:
+    """Decides how long to bear with a standing before it is final."""
+
     def __init__(self, node: Node) -> None:
         self.result: SyncResult | None = None
-        self._node = node
-        self._chain = node.chain
-        self._engine = node.engine
-        self._started = self._had_peer_at = node.engine.now()
+        self._node, self._survey, self._headers = node, node.survey, node.headers
+        self._listened = node.engine.listened
+        self._started = self._checked_at = self._busy_at = self._listened()
+        self._heard, self._heard_at = 0, -math.inf
+        self._searched = 0.0  # seconds of looking in vain, while peers could be heard
 
     def decide(self) -> bool:
-        node, chain, peers = self._node, self._chain, self._node.peers
-        if peers:
-            self._had_peer_at = self._engine.now()
+        node, now = self._node, self._listened()
+        standing = node.standing
+        self._count_search_time(now, standing)
         if node.stop_requested:
-            self._end(Outcome.STOPPED)
-        elif chain.height_limit is not None and chain.tip.height >= chain.height_limit and not chain.damaged:
-            self._end(Outcome.DONE)
-        elif not chain.idle or any(map(node.downloader.has_more, peers)):
-            pass
-        elif caught_up := list(filter(node.headers.caught_up, peers)):
-            if not self._may_hear_more(caught_up):
-                self._end_among(caught_up)
-        elif not peers and self._nobody_left():
-            self._end_alone()
-        return self.result is not None
+            outcome = Outcome.STOPPED
+        elif standing.state is State.AT_LIMIT:
+            outcome = Outcome.DONE
+        elif standing.is_busy:
+            return False
+        elif standing.state is State.CURRENT:
+            if self._may_hear_more(now) or not self._is_confirmed(now):
+                return False
+            outcome = Outcome.DONE
+        elif not self._has_waited_enough(now):
+            return False
+        else:
+            outcome = Outcome.INVALID if standing.state is State.BLOCKED else Outcome.NO_PEER
+        self._survey.wants_more_witnesses = False
+        rejection = node.last_invalid if outcome is Outcome.INVALID else None
+        problem = standing.cause if outcome in (Outcome.INVALID, Outcome.NO_PEER) else ""
+        self.result = SyncResult(outcome, node.engine.stats, problem, rejection, standing)
+        return True
 
-    def _may_hear_more(self, caught_up: list[Peer]) -> bool:
-        now, node = self._engine.now(), self._node
-        if any(now - peer.useful_at < GRACE for peer in node.peers if peer not in caught_up):
+    def _count_search_time(self, now: float, standing: Standing) -> None:
+        if (heard := self._node.engine.stats.bytes_received) > self._heard:
+            self._heard, self._heard_at = heard, now
+        if standing.state is State.BLOCKS:
+            self._busy_at = now
+        elif now - self._heard_at < GRACE or self._node.peers:
+            self._searched += now - self._checked_at
+        self._searched = min(self._searched, now - self._survey.progress_at)
+        self._checked_at = now
+
+    def _may_hear_more(self, now: float) -> bool:
+        node = self._node
+        undecided = filter(self._headers.is_undecided, node.peers)
+        if any(node.engine.now() - peer.useful_at < GRACE for peer in undecided):
             return True
         connected = {peer.address for peer in node.peers}
         absent = [named for named in node.named.all.values() if named.address not in connected]
-        if any(self._left_us_short(named) and not _given_up(named) for named in absent):
+        if any(self._left_us_short(named) and not self._is_given_up(named, now) for named in absent):
             return True
-        untried = node.discovery is not None or any(named.last_error is None for named in absent)
-        return untried and now - self._started < GRACE
+        return any(named.last_error is None for named in absent) and now - self._started < GRACE
 
-    def _nobody_left(self) -> bool:
-        if discovery := self._node.discovery:
-            return discovery.exhausted or self._engine.now() - self._had_peer_at > SEARCH_TIME
-        return all(map(_given_up, self._node.named.all.values()))
+    def _is_confirmed(self, now: float) -> bool:
+        """Peers have vouched for the tip since the last block came, so the link cannot have been down."""
+        node, survey = self._node, self._survey
+        answered = list(filter(self._headers.caught_up, node.peers))
+        fresh = [peer for peer in answered if (self._headers.answered_at(peer) or 0) > self._busy_at - _JUST_NOW]
+        for peer in answered:
+            if peer not in fresh:
+                self._headers.ask_again(peer)
+        if node.discovery is None or any(peer.type is ConnectionType.NAMED for peer in fresh):
+            return bool(fresh)
+        if survey.tip_is_fresh and len(set(fresh).intersection(survey.witnesses())) >= QUORUM:
+            return True
+        survey.wants_more_witnesses = True
+        still_asking = any(map(self._headers.is_undecided, node.peers))
+        return bool(fresh) and (self._searched > CONFIRM_TIME or (node.discovery.tried_all and not still_asking))
 
-    def _is_ahead(self, peer: Peer) -> bool:
-        return peer.best is not None and not peer.best.failed and peer.best.work > self._chain.tip.work
+    def _has_waited_enough(self, now: float) -> bool:
+        node = self._node
+        if self._may_hear_more(now):
+            return False
+        if node.discovery is None:
+            connected = {peer.address for peer in node.peers}
+            absent = [named for named in node.named.all.values() if named.address not in connected]
+            return bool(connected) or all(self._is_given_up(named, now) for named in absent)
+        if not self._heard:  # nothing is lost by stopping, and the machine may simply be offline
+            nowhere_to_look = node.discovery.exhausted and not node.chain.network.dns_seeds
+            return nowhere_to_look or now - self._started > FIRST_CONTACT_TIME
+        return self._searched > SEARCH_TIME or now - self._heard_at > OUTAGE_TIME
 
     def _left_us_short(self, named: NamedPeer) -> bool:
-        """It went away with blocks that we lack. The word of a peer that lied or stalled does not count."""
+        """It went away with blocks that we lack. The word of a peer that lied does not count."""
         peer = named.last_peer
-        if peer is None or isinstance(peer.ended, Misbehaviour | Stall):
+        if peer is None or peer.best is None or isinstance(peer.ended, Misbehaviour):
             return False
-        return self._is_ahead(peer)
+        return not peer.best.failed and peer.best.work > self._node.chain.tip.work
 
-    def _end_among(self, peers: list[Peer]) -> None:
-        claims = [peer.version.height for peer in peers if peer.version and peer.best is None]
-        informed = [peer for peer in peers if peer.best and not peer.on_invalid_chain]
-        if not informed and any(peer.on_invalid_chain for peer in peers):
-            self._end_invalid()
-        elif any(map(self._left_us_short, self._node.named.all.values())):
-            self._end_alone()
-        elif self._chain.damaged:
-            self._end_short("none has the blocks that are damaged here")
-        elif informed and all(map(self._is_ahead, informed)):
-            self._end_short("the connected peers are pruned or do not serve witness blocks")
-        elif not informed and max(claims, default=0) > self._chain.tip.height:
-            self._end_short(
-                f"a peer claims height {max(claims)} but sends no headers. Bitcoin Core does this below its "
-                "minimum chain work, unless it runs with -whitelist=download@ADDRESS or -minimumchainwork=0"
-            )
-        else:
-            self._end(Outcome.DONE)
-
-    def _end_alone(self) -> None:
-        rejection, everyone = self._node.last_invalid, self._node.named.all.values()
-        if rejection and rejection.height == self._chain.tip.height + 1:
-            self._end_invalid()
-            return
-        why = "; ".join(f"{named.address}: {named.last_error}" for named in everyone if named.last_error)
-        if any(named.last_peer for named in everyone) or self._had_peer_at > self._started:
-            self._end_short(why or "every peer has gone")
-        else:
-            why = why or "none was found through DNS seeds or stored addresses; name one with --connect"
-            self._end(Outcome.NO_PEER, f"no peer is reachable: {why}")
-
-    def _end_short(self, why: str) -> None:
-        self._end(Outcome.NO_PEER, f"no peer can supply the rest, at height {self._chain.tip.height}: {why}")
-
-    def _end_invalid(self) -> None:
-        rejection = self._node.last_invalid
-        problem = f"the peers' chain goes on with an invalid block: {rejection or 'rejected earlier'}"
-        self.result = SyncResult(Outcome.INVALID, self._engine.stats, problem, rejection)
-
-    def _end(self, outcome: Outcome, problem: str = "") -> None:
-        self.result = SyncResult(outcome, self._engine.stats, problem)
-
-
-def _given_up(named: NamedPeer) -> bool:
-    """A stall has already cost a long wait, so one is enough."""
-    return named.failures >= (1 if isinstance(named.last_error, Stall) else ATTEMPTS)
+    def _is_given_up(self, named: NamedPeer, now: float) -> bool:
+        """A peer that was supplying blocks and no longer answers at all may be behind a link that is down."""
+        peer = named.last_peer
+        if peer and peer.blocks_received and not isinstance(peer.ended, Misbehaviour) and named.unanswered:
+            return now - self._survey.progress_at > OUTAGE_TIME
+        return named.failures >= (1 if isinstance(named.last_error, Stall) else ATTEMPTS)

@@ -1,0 +1,232 @@
+"""Working out the standing from the chain and the peers, and making room for better peers when it is poor."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING, cast
+
+from p2p import limits
+from p2p.errors import Disconnect, Misbehaviour
+from p2p.headers import AUTOMATIC
+from p2p.part import Part
+from p2p.peer import ConnectionType, Peer
+from script.hashes import to_hex
+from validator.chain.tree import Entry
+from validator.node.standing import Standing, State
+
+if TYPE_CHECKING:
+    from validator.node.node import Node
+
+# On testnet4 anyone can date a block 20 minutes after its parent and mine it for next to nothing, up to two
+# hours ahead of the clock. So about this many headers can lead the tip with no real work and no blocks.
+FEW_HEADERS = 12
+QUORUM = 3  # strangers who must have our tip before `sync` takes their word without looking further
+_MOST_REASONS = 100
+
+
+def on_invalid_chain(peer: Peer) -> bool:
+    return peer.on_invalid_chain or (peer.best is not None and peer.best.failed)
+
+
+class Survey(Part):
+    """`standing` is worked out afresh at each call, so it cannot go stale."""
+
+    def __init__(self, node: Node) -> None:
+        self.wants_more_witnesses = False  # set by a `sync` that is current, but not yet sure of it
+        self._node, self._chain, self._view = node, node.chain, node.peer_view
+        self._headers, self._downloader = node.headers, node.downloader
+        self._listened = node.engine.listened
+        self._ready_at: dict[Peer, float] = {}
+        self._partings = Counter[str]()  # why the peers that we found have gone
+        self._left_on_invalid = 0
+        self._progress, self.progress_at = (0, 0, 0), self._listened()
+
+    # The standing
+
+    def standing(self) -> Standing:
+        chain, peers = self._chain, self._node.peers
+        if not chain.idle:
+            return Standing(State.BLOCKS)
+        limit, damaged = chain.height_limit, self._damaged()
+        if limit is not None and chain.tip.height >= limit and not damaged:
+            return Standing(State.AT_LIMIT)
+        missing, downloader = self._missing(), self._downloader
+        suppliers = [peer for peer in peers if downloader.has_more(peer)]
+        only_withheld = missing is not None and not damaged and all(map(downloader.is_withholding, suppliers))
+        if (suppliers and not only_withheld) or (damaged and downloader.is_begging):
+            return Standing(State.BLOCKS)
+
+        answered = list(filter(self._headers.caught_up, peers))
+        standing = self._among(answered, missing, damaged) if answered else self._alone(peers)
+        if standing.is_problem and any(map(self._headers.is_undecided, peers)):
+            return Standing(State.HEADERS)
+        return standing
+
+    def witnesses(self) -> list[Peer]:
+        """The peers that have shown us a chain with at least our tip's work."""
+        work = self._chain.tip.work
+        answered = filter(self._headers.caught_up, self._node.peers)
+        return [p for p in answered if p.best and p.best.work >= work and not on_invalid_chain(p)]
+
+    @property
+    def tip_is_fresh(self) -> bool:
+        """A tip any older may be that of peers who have all been left behind."""
+        return self._tip_age() < 3 * self._chain.network.block_spacing
+
+    def _tip_age(self) -> float:
+        """Where blocks are mined on demand, as on regtest, their age says nothing."""
+        return self._node.clock() - self._chain.tip.time if self._chain.network.retargets else 0.0
+
+    def _damaged(self) -> list[Entry]:
+        """A damaged block on a branch that we have left stands in nobody's way."""
+        chain = self._chain
+        return [entry for entry in chain.damaged if chain.is_active(entry) or chain.tree.on_best_chain(entry)]
+
+    def _missing(self) -> tuple[Entry, ...] | None:
+        """The blocks that we lack of the best headers, or None if they are more than a few."""
+        tree, tip = self._chain.tree, self._chain.tip
+        best = tree.best_header
+        if best.work <= tip.work:
+            return ()
+        if best.height - tip.height > FEW_HEADERS:
+            return None
+        missing = tuple(entry for entry in tree.path(tree.fork(tip, best), best) if not entry.stored)
+        return missing if len(missing) <= FEW_HEADERS else None
+
+    def _among(self, peers: list[Peer], missing: tuple[Entry, ...] | None, damaged: list[Entry]) -> Standing:
+        """Nothing is being fetched, and these peers have said where their chains end."""
+        tip = self._chain.tip
+        informed = [peer for peer in peers if peer.best and not on_invalid_chain(peer)]
+        claim = max((peer.version.height for peer in peers if peer.version and peer.best is None), default=0)
+        vouched = any(peer.type is ConnectionType.NAMED for peer in peers)
+        if not informed and any(map(on_invalid_chain, peers)):
+            return self._blocked()
+        if damaged:
+            return self._short(
+                f"the stored {min(damaged, key=lambda entry: entry.height)} is damaged, and no peer has it. "
+                "`t4node rebuild` sets it aside, and a sync then goes on from the block before"
+            )
+        if informed and all(map(self._cannot_serve_its_chain, informed)):
+            return self._short("the connected peers are pruned or do not serve witness blocks")
+        if not informed and claim > tip.height:
+            return self._short(
+                f"a peer claims height {claim} but sends no headers. Bitcoin Core does this below its "
+                "minimum chain work, unless it runs with -whitelist=download@ADDRESS or -minimumchainwork=0"
+            )
+        if missing is None:
+            best = self._chain.tree.best_header.height
+            return self._short(f"valid headers lead to height {best}, but {self._best_of(informed)}")
+        if tip.work < self._view.minimum_work:
+            return self._short(
+                f"the tip has less than the network's minimum chain work, and {self._best_of(informed)}. "
+                "To accept a chain that short, give --to-height, or --minimumchainwork 0"
+            )
+        if not vouched and self._tip_age() > self._node.engine.options.max_tip_age:
+            hours = self._tip_age() / 3_600
+            return self._short(f"the tip is {hours:,.0f} hours old by our clock, and no peer has a later one")
+        if not vouched and tip.parent and not self.witnesses():
+            return self._short(f"no peer confirms the tip: {self._best_of(informed)}")
+        return Standing(State.CURRENT, _name_bodiless(missing), missing)
+
+    def _alone(self, peers: list[Peer]) -> Standing:
+        """No peer has said where its chain ends."""
+        node, rejection = self._node, self._node.last_invalid
+        named = node.named.all.values()
+        if rejection and rejection.height == self._chain.tip.height + 1:
+            if named or 2 * self._left_on_invalid > self._partings.total():
+                return self._blocked()
+        if any(peer.serves_blocks for peer in peers):
+            return self._short("; ".join(["the connected peers send no headers", *self._errors()]))
+        if peers:
+            why = "the only peers are callers that serve no blocks, so nobody can confirm the tip"
+            return Standing(State.WAITING, "; ".join([why, *self._errors()]))
+        if self._partings or any(one.last_peer for one in named):
+            return self._short("; ".join(self._errors()) or "every peer has gone")
+        if errors := self._errors():
+            return Standing(State.WAITING, f"no peer is reachable: {'; '.join(errors)}")
+        if named or (node.discovery and not node.discovery.exhausted):
+            return Standing(State.HEADERS, "connecting")
+        why = "none was found through DNS seeds or stored addresses" if node.discovery else "none is named"
+        return Standing(State.WAITING, f"no peer is reachable: {why}; name one with --connect")
+
+    def _cannot_serve_its_chain(self, peer: Peer) -> bool:
+        is_ahead = peer.best is not None and peer.best.work > self._chain.tip.work
+        return is_ahead and not self._downloader.has_more(peer)
+
+    def _best_of(self, informed: list[Peer]) -> str:
+        ends = [cast(Entry, peer.best) for peer in informed]
+        best = max(ends, key=lambda end: end.work, default=None)
+        shown = f"the peers' best chain ends at height {best.height}" if best else "no peer shows a chain"
+        return "; ".join([shown, *self._errors()])
+
+    def _errors(self) -> list[str]:
+        """Why the peers that we do not have are not here."""
+        node, connected = self._node, {peer.address for peer in self._node.peers}
+        absent = [one for one in node.named.all.values() if one.last_error and one.address not in connected]
+        errors = [f"{one.address}: {one.last_error}" for one in absent]
+        errors += [f"{_count(n, 'peer')} gone: {why}" for why, n in self._partings.most_common(3)]
+        if node.discovery and node.discovery.last_error and not connected:
+            errors.append(f"the last dial was to {node.discovery.last_error}")
+        return errors
+
+    def _short(self, why: str) -> Standing:
+        return Standing(State.WAITING, f"no peer can supply the rest, at height {self._chain.tip.height}: {why}")
+
+    def _blocked(self) -> Standing:
+        rejection = self._node.last_invalid or "rejected earlier"
+        return Standing(State.BLOCKED, f"the peers' chain goes on with an invalid block: {rejection}")
+
+    # Looking for better peers
+
+    def on_ready(self, peer: Peer) -> None:
+        self._ready_at[peer] = self._listened()
+
+    def on_gone(self, peer: Peer) -> None:
+        if self._ready_at.pop(peer, None) is not None and peer.type in AUTOMATIC:
+            reason = str(peer.ended)
+            if reason in self._partings or len(self._partings) < _MOST_REASONS:
+                self._partings[reason] += 1
+                self._left_on_invalid += isinstance(peer.ended, Misbehaviour) and on_invalid_chain(peer)
+
+    def tick(self) -> None:
+        chain, now = self._chain, self._listened()
+        reached = (chain.tip.work, chain.tree.best_header.work, self._headers.presynced_height)
+        if any(new > old for new, old in zip(reached, self._progress, strict=True)):
+            self._progress = cast(tuple[int, int, int], tuple(map(max, reached, self._progress)))
+            self.progress_at = now
+        if self._node.discovery and (self._view.initial_download or self._is_in_doubt()):
+            # The longer a search finds nothing, the less hurry there is to call on yet more strangers.
+            trial = 1 + (now - self.progress_at) / 20
+            spare = [p for p, at in self._ready_at.items() if p.type in AUTOMATIC and now - at > trial]
+            for peer in spare:
+                if reason := self._why_useless(peer):
+                    peer.drop(Disconnect(reason))
+
+    def _is_in_doubt(self) -> bool:
+        return self.wants_more_witnesses or self._missing() is None or self.standing().is_problem
+
+    def _why_useless(self, peer: Peer) -> str | None:
+        if peer.ended or peer.blocks_in_flight:
+            return None
+        if self._headers.is_silent(peer):
+            return "it sends no headers"
+        if not self._headers.caught_up(peer) or self._downloader.has_more(peer):
+            return None
+        chain = self._chain
+        if peer.best is None or peer.best.work < chain.tip.work or on_invalid_chain(peer):
+            return "its chain has less work than ours"
+        if chain.height_limit is not None and chain.tip.height >= chain.height_limit or not chain.idle:
+            return None
+        if self._missing() is None or not self.tip_is_fresh:
+            # Two that agree with us are kept, in case nobody does better.
+            return None if peer in self.witnesses()[:2] else "it has nothing that we lack"
+        return None
+
+
+def _name_bodiless(entries: tuple[Entry, ...]) -> str:
+    names = ", ".join(f"{to_hex(entry.hash)} at height {entry.height}" for entry in entries)
+    return names and f"no peer supplies the blocks of {_count(len(entries), 'better header')}: {names}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
