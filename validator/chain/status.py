@@ -24,6 +24,8 @@ Status = dict[str, Any]
 
 # What a run leaves for the next one to show
 _LASTING = ("sync_status", "binary_gate_status", "current_blocker", "last_error")
+# The standing of a node that follows peers. A stopped node's is shown only if it had come to rest.
+_NO_STANDING: Status = {"sync_state": None, "sync_cause": None, "bodiless_headers": []}
 
 
 def timestamp() -> str:
@@ -98,7 +100,7 @@ def read_status(root: Path, network: str) -> Status:
             return status | published
         return status | published | {"runtime_status": "unknown", "lock_status": "locked"}
     try:
-        status |= _left_by_last_run(datadir) | _read_store(datadir)
+        status |= _left_by_last_run(datadir) | _last_standing(datadir) | _read_store(datadir)
     except StorageError as error:
         status |= {"chainstate_status": "corrupted", "sync_status": "error", "last_error": str(error)}
     finally:
@@ -143,6 +145,12 @@ def _left_by_last_run(datadir: Datadir) -> Status:
     return {key: value for key, value in _published(datadir).items() if key in _LASTING}
 
 
+def _last_standing(datadir: Datadir) -> Status:
+    published = _published(datadir)
+    at_rest = published.get("sync_status") in ("blocks_current", "blocks_idle", "blocks_blocked")
+    return {key: published[key] for key in _NO_STANDING if key in published and at_rest}
+
+
 def _blank(datadir: Datadir, marker: dict[str, Any]) -> Status:
     return {
         "node_id": "t4node",
@@ -151,6 +159,7 @@ def _blank(datadir: Datadir, marker: dict[str, Any]) -> Status:
         "chain": datadir.path.name,
         "network": datadir.path.name,
         "sync_status": "starting",
+        **_NO_STANDING,
         "runtime_status": "not_running",
         "binary_gate_status": "not_attempted",
         "header_height": None,

@@ -4,7 +4,8 @@ import time
 
 import click
 
-from validator.cli.options import Settings, common_options, to_height_option
+from validator.cli.config.honoured import work
+from validator.cli.options import Settings, common_options, option, to_height_option
 from validator.cli.output import DONE, ENVIRONMENT, INVALID, Failure, show
 from validator.cli.peers import connect_option, parse_connect
 
@@ -15,8 +16,17 @@ log = logging.getLogger(__name__)
 @connect_option
 @to_height_option
 @click.option("--repair", is_flag=True, help="First read every stored block, and fetch damaged ones again.")
+@option(
+    "--minimumchainwork",
+    "minimum_work",
+    type=work,
+    metavar="HEX",
+    help="The work that a chain needs to count as the network's.  [default: Core's for the network]",
+)
 @common_options
-def command(settings: Settings, connect: tuple[str, ...], to_height: int | None, repair: bool) -> None:
+def command(
+    settings: Settings, connect: tuple[str, ...], to_height: int | None, repair: bool, minimum_work: int | None
+) -> None:
     """Fetch and validate blocks up to the tip, then exit.
 
     Exits 1 if the peers' chain goes on with an invalid block, and 3 if no peer is reachable or none can
@@ -29,35 +39,38 @@ def command(settings: Settings, connect: tuple[str, ...], to_height: int | None,
     with StopRequest() as stop, writing(settings, to_height) as session:
         # These load while the workers start.
         from validator.node.node import Node, PeerSettings
-        from validator.node.report import publish_status
+        from validator.node.report import Reporter, log_disk_need, publish_standing
+        from validator.node.standing import State
         from validator.node.sync import Outcome, sync_chain
 
         def watch(node: Node) -> None:
-            publish_status(node, session.status)
+            reporter.report(node)
             if not stop.keep_going():
                 node.stop()
 
-        chain = session.chain
+        chain, reporter = session.chain, Reporter(session.status)
+        log_disk_need(chain)
         for entry in chain.active[1:] if repair else ():
             if stop.keep_going():
                 chain.is_intact(entry)
-        result = sync_chain(chain, PeerSettings(peers), watch=watch)
-        at_tip = result.outcome is Outcome.DONE and (to_height is None or chain.tip.height < to_height)
-        sync_status = "blocks_current" if at_tip else "blocks_idle"
-        session.status.publish(sync_status=sync_status, last_error=result.problem or None)
+        result = sync_chain(chain, PeerSettings(peers, minimum_chain_work=minimum_work), watch=watch)
+        publish_standing(session.status, standing := result.standing)
     stop.raise_if_stopped(f"stopped at height {chain.tip.height}; the same command resumes")
     if result.outcome is Outcome.NO_PEER:
         raise Failure(result.problem, ENVIRONMENT)
 
     if result.problem:
         log.error("%s", result.problem)
-    elif at_tip and to_height is not None:
+    elif standing.state is State.CURRENT and to_height is not None:
         log.warning("the peers' chain ends at height %d, below --to-height", chain.tip.height)
+    if standing.bodiless:
+        log.warning("%s", standing.cause)
     facts = session.tip_facts() | {
         "blocks_fetched": result.stats.blocks_fetched,
         "seconds": round(time.monotonic() - started, 2),
     }
     if settings.as_json:
         facts["rejections"] = [result.rejection.to_json()] if result.rejection else []
+        facts |= standing.to_json()
     show(facts, settings.as_json)
     sys.exit(INVALID if result.outcome is Outcome.INVALID else DONE)

@@ -12,6 +12,7 @@ from validator.evidence.lanes import Lane
 from validator.evidence.machine import provenance
 from validator.evidence.meter import Meter
 from validator.evidence.ticks import TICK_SCHEMA, summarize
+from validator.node.standing import State
 
 CHECKS_SCHEMA = "t4node.checks.v1"
 
@@ -37,7 +38,7 @@ def build_artifact(
     chain, tip = record.chain, record.chain.tip
     census = next((point for point in record.points if point["hash"] == to_hex(tip.hash)), {})
     name = lane.gate + ("_p2p" if facts["proof_mode"] == "p2p_sync" else "_files")
-    goal = _goal(lane, chain)
+    goal = _goal(lane, chain, facts.get("sync_state") == State.CURRENT.value)
     artifact = {
         "result": None,
         "failures": record.problems,
@@ -122,9 +123,11 @@ def write_artifact(artifact: Document, folder: Path, subject: str) -> Path:
     return path
 
 
-def _goal(lane: Lane, chain: Chain) -> Document:
+def _goal(lane: Lane, chain: Chain, current: bool) -> Document:
     if lane.height is None:
+        # The best header may be a rival of the tip, or one of the few whose blocks nobody supplies.
         best = chain.tree.best_header
+        best = chain.tip if current or best.work <= chain.tip.work else best
         return {"reference_finish_height": best.height, "reference_finish_hash": to_hex(best.hash)}
     return {
         "target_height": lane.height,

@@ -41,7 +41,7 @@ def _start(artifact: Document, lane: Lane) -> Iterator[str]:
             "reference_start_height": height,
             "reference_start_hash": artifact.get("source_state_hash"),
         }
-        known = lane.known.get(height, {})
+        known = lane.known_of(height, artifact.get("source_state_hash", ""))
         expected |= {f"source_state_{name}": known[name] for name in ("hash", "utxo_count") if name in known}
         yield from differences(artifact, expected)
         if not artifact.get("source_state_utxo_count"):
@@ -76,10 +76,12 @@ def _known_figures(artifact: Document, lane: Lane) -> Iterator[str]:
     """Wherever the run passed a height of which something is known, it must have found the same."""
     start, end = artifact["reference_start_height"], artifact["validated_height"]
     measured = {point["height"]: point for point in artifact.get("checkpoints", [])}
-    for height, known in lane.known.items():
+    for height in lane.known:
         if height == end and lane.kind != "maintenance":
+            known = lane.known_of(height, artifact["validated_hash"])
             yield from differences(artifact, {_FINAL_FIELDS[name]: value for name, value in known.items()})
         elif height in measured:
+            known = lane.known_of(height, measured[height].get("hash", ""))
             yield from (f"at height {height}, {wrong}" for wrong in differences(measured[height], known))
         elif start < height < end and height in lane.stops():
             yield f"the UTXO set was not measured at height {height}"

@@ -21,6 +21,7 @@ class Lane:
     known: dict[int, Document]  # figures by height, rising; shared by the lanes of a file
     height: int | None = None  # the target, for the kind "height"
     resumes: "Lane | None" = None
+    once_tips: frozenset[int] = frozenset()  # known heights whose blocks may since have been replaced
 
     @property
     def official(self) -> bool:
@@ -40,6 +41,11 @@ class Lane:
         """A tip below a known point is a peer's that has not caught up, not the chain's."""
         return self.height or max(self.known, default=1)
 
+    def known_of(self, height: int, block_hash: str) -> Document:
+        """What must be found at this height, on a chain that has this block there."""
+        known = self.known.get(height, {})
+        return {} if height in self.once_tips and known["hash"] != block_hash else known
+
     def stops(self) -> list[int]:
         """The known heights that a run of this lane must measure."""
         if self.kind == "maintenance":
@@ -51,6 +57,8 @@ class Lane:
         """A lane file for this lane alone, so that its artifact can be checked without the original."""
         lanes = [lane for lane in (self.resumes, self) if lane]
         points = {h: {"height": h} | known for h, known in self.known.items() if h <= self.least_height}
+        for height in self.once_tips & points.keys():
+            points[height]["was_tip"] = True
         rows = [
             {"gate": lane.gate, "label": lane.label, "kind": lane.kind}
             | points.pop(lane.height or 0, {})
@@ -84,6 +92,9 @@ def _parse(document: Document, name: object) -> dict[str, Lane]:
     if network not in NETWORKS:
         raise BadDocument(f"{name}: the network {network!r} is not one of {', '.join(NETWORKS)}")
     known = _known_points([*rows, *document.get("checkpoints", [])], name)
+    once_tips = frozenset(int(row["height"]) for row in document.get("checkpoints", []) if row.get("was_tip"))
+    if fixed := once_tips & {row.get("height") for row in rows}:
+        raise BadDocument(f"{name}: a lane ends at height {min(fixed)}, so its block cannot be `was_tip`")
     lanes: dict[str, Lane] = {}
     for row in rows:
         gate, kind, source = row["gate"], row.get("kind", "height"), lanes.get(row.get("resumes"))
@@ -94,7 +105,7 @@ def _parse(document: Document, name: object) -> dict[str, Lane]:
         if (kind == "resume" or "resumes" in row) and not (kind == "resume" and source and source.height):
             raise BadDocument(f"{name}: {gate}: the kind `resume` goes with `resumes`, an earlier fixed lane")
         height = int(row["height"]) if "height" in row else None
-        lanes[gate] = Lane(gate, row.get("label", gate), kind, network, known, height, source)
+        lanes[gate] = Lane(gate, row.get("label", gate), kind, network, known, height, source, once_tips)
     return lanes
 
 

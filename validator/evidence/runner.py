@@ -93,7 +93,6 @@ class LaneRun:
             self._telemetry.tick("target_reached")
         if lane.kind != "maintenance":
             self._census()
-        self._status.publish(sync_status="blocks_idle" if lane.height else self._status.facts["sync_status"])
 
     def _advance(
         self, height: int | None, hold: float = 0.0, watch: Callable[[], None] = lambda: None
@@ -107,8 +106,7 @@ class LaneRun:
         self._stop_if_asked()
         telemetry.phase = "commit"
         chain.save()
-        at_tip = isinstance(source, Peers) and chain.tip.height != height
-        self._status.publish(sync_status="blocks_current" if at_tip else "blocks_idle")
+        self._status.publish()
 
     def _stop_if_asked(self) -> None:
         if not self._keep_going():

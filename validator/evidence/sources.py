@@ -13,7 +13,8 @@ from validator.evidence.documents import Document
 from validator.evidence.meter import Meter
 from validator.evidence.telemetry import Telemetry
 from validator.node.node import Node, PeerSettings
-from validator.node.report import publish_status
+from validator.node.report import Reporter, log_disk_need, publish_standing
+from validator.node.standing import Standing
 from validator.node.sync import Outcome, sync_chain
 
 CORE_AGENT = "/Satoshi:"
@@ -36,6 +37,7 @@ class Files:
         result = import_blocks(chain, self._paths, keep_going)
         # A folder of Core's may hold invalid side branches, which stop nothing.
         above = [rejection for rejection in result.rejections if rejection.height == chain.tip.height + 1]
+        status.publish(sync_status="blocks_idle")
         if chain.tip.height != chain.height_limit and (problems := [*above, *result.faults]):
             raise Shortfall(str(problems[0]))
 
@@ -53,7 +55,8 @@ class Files:
 
 class Peers:
     def __init__(self, connect: Sequence[Address]) -> None:
-        self._settings = PeerSettings(connect)
+        self.settings = PeerSettings(connect)
+        self.standing: Standing | None = None  # at the end of the latest leg
         self._node: Node | None = None
 
     def advance(
@@ -70,7 +73,7 @@ class Peers:
             if node is not self._node:
                 self._node = node
                 meter.connections.append(node.engine.stats)
-            publish_status(node, status)
+            reporter.report(node)
             watch()
             if not keep_going():
                 node.stop()
@@ -79,13 +82,16 @@ class Peers:
             if event == "first_peer_byte":
                 telemetry.once(event)
 
-        result = sync_chain(chain, self._settings, hold=hold, watch=keep_watch, on_event=hear)
+        reporter = Reporter(status)
+        log_disk_need(chain)
+        result = sync_chain(chain, self.settings, hold=hold, watch=keep_watch, on_event=hear)
+        self.standing = result.standing
+        publish_standing(status, result.standing)
         if result.problem:
-            status.publish(last_error=result.problem)
             raise (NoPeer if result.outcome is Outcome.NO_PEER else Shortfall)(result.problem)
 
     def facts(self, meter: Meter) -> Document:
-        connect = self._settings.connect
+        connect = self.settings.connect
         agents = {agent for stats in meter.connections for agent in stats.user_agents}
         if not connect:
             mode = "public_peers"
@@ -103,6 +109,7 @@ class Peers:
             "proof_mode": "p2p_sync",
             "prefetch_depth": WINDOW_BLOCKS,
             "blocks_fetched": meter.over_p2p("blocks_fetched"),
+            **(self.standing.to_json() if self.standing else {}),
         }
 
 

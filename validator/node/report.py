@@ -21,6 +21,8 @@ def publish_standing(status: StatusPublisher, standing: Standing, **more: object
     """Writes only on a change, so that an idle node leaves the disk alone."""
     facts = standing.to_json() | more
     facts |= {"sync_status": standing.sync_status, "last_error": standing.cause if standing.is_problem else None}
+    if standing.state is State.CURRENT:  # anyone can put an invalid block on testnet4's tip
+        facts["current_blocker"] = None
     if not facts.items() <= status.facts.items():
         status.publish(**facts)
 

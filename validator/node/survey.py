@@ -6,7 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, cast
 
 from p2p import limits
-from p2p.errors import Disconnect, Misbehaviour
+from p2p.errors import Disconnect
 from p2p.headers import AUTOMATIC
 from p2p.part import Part
 from p2p.peer import ConnectionType, Peer
@@ -99,7 +99,8 @@ class Survey(Part):
         informed = [peer for peer in peers if peer.best and not on_invalid_chain(peer)]
         claim = max((peer.version.height for peer in peers if peer.version and peer.best is None), default=0)
         vouched = any(peer.type is ConnectionType.NAMED for peer in peers)
-        if not informed and any(map(on_invalid_chain, peers)):
+        outvoted = not self.tip_is_fresh and self._next_is_invalid() and self._most_left_on_invalid()
+        if outvoted or (not informed and any(map(on_invalid_chain, peers))):
             return self._blocked()
         if damaged:
             return self._short(
@@ -130,11 +131,9 @@ class Survey(Part):
 
     def _alone(self, peers: list[Peer]) -> Standing:
         """No peer has said where its chain ends."""
-        node, rejection = self._node, self._node.last_invalid
-        named = node.named.all.values()
-        if rejection and rejection.height == self._chain.tip.height + 1:
-            if named or 2 * self._left_on_invalid > self._partings.total():
-                return self._blocked()
+        node, named = self._node, self._node.named.all.values()
+        if self._next_is_invalid() and (named or self._most_left_on_invalid()):
+            return self._blocked()
         if any(peer.serves_blocks for peer in peers):
             return self._short("; ".join(["the connected peers send no headers", *self._errors()]))
         if peers:
@@ -148,6 +147,14 @@ class Survey(Part):
             return Standing(State.HEADERS, "connecting")
         why = "none was found through DNS seeds or stored addresses" if node.discovery else "none is named"
         return Standing(State.WAITING, f"no peer is reachable: {why}; name one with --connect")
+
+    def _next_is_invalid(self) -> bool:
+        rejection = self._node.last_invalid
+        return rejection is not None and rejection.height == self._chain.tip.height + 1
+
+    def _most_left_on_invalid(self) -> bool:
+        """One stranger with an invalid block is a liar. When most have it, the fault may be ours."""
+        return 2 * self._left_on_invalid > self._partings.total()
 
     def _cannot_serve_its_chain(self, peer: Peer) -> bool:
         is_ahead = peer.best is not None and peer.best.work > self._chain.tip.work
@@ -186,7 +193,7 @@ class Survey(Part):
             reason = str(peer.ended)
             if reason in self._partings or len(self._partings) < _MOST_REASONS:
                 self._partings[reason] += 1
-                self._left_on_invalid += isinstance(peer.ended, Misbehaviour) and on_invalid_chain(peer)
+                self._left_on_invalid += on_invalid_chain(peer)
 
     def tick(self) -> None:
         chain, now = self._chain, self._listened()
