@@ -166,11 +166,9 @@ class Downloader(Part):
             self._await_effect(peer, entry)
             self._chain.stop_waiting()
 
-    def block_refused(self, entry: Entry, sender: Peer | None, reason: str, refusal: BodyRefusal) -> None:
-        """The chain has rejected a body. It knows no sender of one that it had stored for later."""
+    def block_refused(self, sender: Peer | None, reason: str, refusal: BodyRefusal) -> None:
+        """The chain has rejected a body."""
         invalid = refusal is BodyRefusal.INVALID
-        if sender is None and invalid:
-            sender = next((peer for peer, source in self._sources.items() if entry in source.supplied), None)
         if sender in self._sources and not invalid:
             self._sources[sender].resting = True
         for source in self._sources.values():
@@ -234,7 +232,6 @@ class Downloader(Part):
 
     def _offer(self, source: Source, entry: Entry, block: bytes) -> None:
         peer = source.peer
-        source.supplied.append(entry)
         self._chain.offer(entry, block, peer.id)
         if peer.inbound or not source.owed or entry.height + limits.NEAR > self._chain.best_header.height:
             self._await_effect(peer, entry)

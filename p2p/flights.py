@@ -1,7 +1,6 @@
 """Which blocks have been asked of which peers, and have not come yet."""
 
 import itertools
-from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -37,7 +36,6 @@ class Source:
     overtaken: bool = False  # what it owes may be asked of others
     finishing: Entry | None = None  # the block that is left to it all the same
     resting: bool = False  # it sent a bad copy, and is asked for nothing until it announces a block
-    supplied: deque[Entry] = field(default_factory=lambda: deque(maxlen=limits.WINDOW_BLOCKS))
 
     def quiet_for(self, now: float) -> float:
         """Seconds for which it has owed a block and sent nothing."""

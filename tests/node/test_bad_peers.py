@@ -146,7 +146,9 @@ async def sync_beside(name, net, monkeypatch):
         async with net.node(bad) as node:
             await trio.sleep(0.1)  # the bad peer gets the first requests
             node.named.add(honest.address)
-            assert (await synced(node)).outcome is Outcome.DONE
+            # We then know valid headers far beyond the tip, so we cannot call it current.
+            unproven = name in ("endless_headers", "withheld_longer_fork")
+            assert (await synced(node)).outcome is (Outcome.NO_PEER if unproven else Outcome.DONE)
             assert at_tip(node, MAIN)
             assert node.chain.tree.best_header.height <= 4_000 + limits.MAX_HEADERS
         assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP
@@ -176,14 +178,13 @@ async def test_a_stranger_who_misbehaves_is_discouraged(net, autojump_clock):
             await net.caller(node, address._replace(port=2))
 
 
-async def test_an_unrequested_block_is_not_stored(net, autojump_clock):
-    async with net.node() as node:
+async def test_an_unrequested_block_with_less_work_than_the_tip_is_not_stored(net, autojump_clock):
+    async with net.node(blocks=MAIN[:3]) as node:
         puppet = await net.caller(node)
-        node.chain.accept_header(MAIN[1])
-        await puppet.send(Message("block", MAIN[1]))
+        await puppet.send(Message("block", stale := grow(GENESIS, 1, b"stale")[1]))
         await puppet.drain()
         await node.settled()
-        assert at_tip(node, GENESIS)
+        assert not node.chain.tree.get(block_hash(stale)).stored
 
 
 async def test_chatter_is_throttled_and_gossip_rationed(net, autojump_clock):

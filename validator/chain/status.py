@@ -135,10 +135,14 @@ def _tip(tip_hash: bytes, height: int, coin_count: int) -> Status:
 
 
 def _published(datadir: Datadir) -> Status:
+    """The file is never synced, so a power cut may leave anything in it."""
     try:
-        return dict(json.loads((datadir.path / STATUS_FILE).read_bytes()))
-    except (FileNotFoundError, ValueError):  # it is never synced, so a power cut may leave it empty
+        status = json.loads((datadir.path / STATUS_FILE).read_bytes())
+        if blocker := status.get("current_blocker"):
+            from_hex(blocker["block_hash"])
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return {}
+    return dict(status)
 
 
 def _left_by_last_run(datadir: Datadir) -> Status:

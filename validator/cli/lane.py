@@ -1,4 +1,5 @@
 import logging
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -67,8 +68,8 @@ def command(
     """Run a lane, and write its artifact, passed or failed.
 
     GATE is baseline_5k, shakedown_50k, performance_100k, post_100k_to_tip, tip_once, tip_maintenance, or one
-    of --lanes. Without --datadir, the state is kept in DIR and removed at the end. Existing state is
-    never wiped.
+    of --lanes. Without --datadir, the state is kept in DIR and removed at the end, unless the run failed for
+    want of peers. Existing state is never wiped.
     """
     from validator.evidence.lanes import official_lanes, read_lanes
     from validator.evidence.runner import Plan
@@ -101,7 +102,8 @@ def command(
 def run_lane(settings: Settings, plan: "Plan", out: Path, with_lines: bool = False) -> dict[str, Any]:
     """Returns the main facts of the artifact."""
     from contextlib import ExitStack
-    from tempfile import TemporaryDirectory
+    from shutil import rmtree
+    from tempfile import mkdtemp
 
     from validator.cli.session import StopRequest, writing
     from validator.evidence.artifact import write_artifact
@@ -120,7 +122,8 @@ def run_lane(settings: Settings, plan: "Plan", out: Path, with_lines: bool = Fal
     out.mkdir(parents=True, exist_ok=True)
     with StopRequest() as stop, ExitStack() as stack:
         # Made in any case, to learn now that `out` is writable. The system's folder is often held in memory.
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="state-", dir=out)))
+        scratch, keeps_scratch = Path(mkdtemp(prefix="state-", dir=out)), False
+        stack.callback(lambda: keeps_scratch or rmtree(scratch))
         session = stack.enter_context(
             writing(replace(settings, given_datadir=settings.given_datadir or scratch))
         )
@@ -129,10 +132,13 @@ def run_lane(settings: Settings, plan: "Plan", out: Path, with_lines: bool = Fal
             options |= session.chain.network.activations
         run = LaneRun(plan, session.chain, session.status, options, deliver, emit, stop.keep_going)
         run.run()
+        keeps_download = run.lacked_peer and session.chain.tip.height > 0
+        keeps_scratch = keeps_download and not settings.given_datadir
     path, artifact = written[-1]
     stop.raise_if_stopped(f"stopped at height {artifact['validated_height']}")
     if run.lacked_peer:
-        raise Failure(artifact["failures"][0], ENVIRONMENT)
+        advice = _advice(plan.lane, settings.given_datadir or scratch) if keeps_download else ""
+        raise Failure(artifact["failures"][0] + advice, ENVIRONMENT)
     timing = artifact["timing_summary"]
     shown = ("result", "failures", "validated_height", "validated_hash", "chainstate_utxo_count")
     return (
@@ -147,6 +153,17 @@ def run_lane(settings: Settings, plan: "Plan", out: Path, with_lines: bool = Fal
             "artifact": str(path),
             "on_the_way": [str(path) for path, _ in written[:-1]],
         }
+    )
+
+
+def _advice(lane: "Lane", datadir: Path) -> str:
+    kept, where = f"\nWhat was fetched is kept in {datadir}.", shlex.quote(str(datadir))
+    if not lane.from_nothing:
+        return f"{kept} The lane goes on from there with `--datadir {where}`."
+    return (
+        f"{kept} `t4node sync --network {lane.network} --datadir {where}` completes it. This lane starts from "
+        f"no state, so to run it on those blocks, serve them with `t4node run --network {lane.network} "
+        f"--datadir {where} --listen 127.0.0.1:PORT`, and give the lane `--connect 127.0.0.1:PORT`."
     )
 
 

@@ -60,7 +60,8 @@ async def _run(
 
     from p2p.swarm import TICK
     from validator.node.assembly import open_full_node
-    from validator.node.report import publish_status
+    from validator.node.report import Reporter, log_disk_need
+    from validator.node.standing import State
     from validator.node.web.server import serving
 
     async with open_full_node(session.chain, settings) as node, AsyncExitStack() as stack:
@@ -80,14 +81,12 @@ async def _run(
                 or 0 < settings.stop_height <= node.chain.tip.height
             )
 
-        shown = None
+        log_disk_need(node.chain)
+        reporter, has_been_current = Reporter(session.status), False
         while not must_stop():
-            publish_status(node, session.status)
-            if node.chain.tip is not shown and session.status.facts["sync_status"] == "blocks_current":
-                if shown is None:
-                    stack.enter_context(tuned_collector(AT_THE_TIP))
-                shown = node.chain.tip
-                log.info("at the tip: %s", shown)
+            if reporter.report(node).state is State.CURRENT and not has_been_current:
+                has_been_current = True
+                stack.enter_context(tuned_collector(AT_THE_TIP))
             with trio.move_on_after(TICK):
                 await node.stopping.wait()
         await node.commands.stopping()

@@ -10,6 +10,7 @@ _SHOWN = (
     "active_writer_pid",
     "rpc_address",
     "sync_status",
+    "sync_cause",
     "header_height",
     "stored_block_height",
     "validated_height",
@@ -35,4 +36,6 @@ def command(settings: Settings) -> None:
         advice = f". {others}" if (others := settings.other_networks) else " yet: run `sync` or `import`."
         click.echo(f"There is no chain in {settings.datadir / settings.network.name}{advice}")
     else:
+        if status["last_error"] == status["sync_cause"]:
+            status["last_error"] = None  # once is enough
         show({name: status.get(name) for name in _SHOWN}, as_json=False)

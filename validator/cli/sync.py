@@ -4,7 +4,7 @@ import time
 
 import click
 
-from validator.cli.config.honoured import work
+from validator.cli.config.kinds import work
 from validator.cli.options import Settings, common_options, option, to_height_option
 from validator.cli.output import DONE, ENVIRONMENT, INVALID, Failure, show
 from validator.cli.peers import connect_option, parse_connect

@@ -13,6 +13,7 @@ from p2p.address import Address
 from p2p.connection import Signal
 from p2p.download import Downloader
 from p2p.headers import HeaderSync
+from p2p.lagging import LaggingPeers
 from p2p.networking import Networking
 from p2p.options import PeerOptions
 from p2p.peer import Peer
@@ -23,7 +24,9 @@ from p2p.view import ChainView
 from validator.chain.chain import Chain
 from validator.chain.events import Event, Rejected
 from validator.consensus.rejection import Kind, Rejection
-from validator.node.view import PeerView
+from validator.node.standing import Standing
+from validator.node.survey import Survey
+from validator.node.view import PeerView, body_refusal
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ class PeerSettings:
     listen: Address | None = None
     dialer: Dialer = dial_tcp
     resolver: Resolver = resolve_dns
+    minimum_chain_work: int | None = None  # in place of the network's
 
     @property
     def options(self) -> PeerOptions:
@@ -43,6 +47,7 @@ class PeerSettings:
             listen=bindings,
             serve=bool(bindings),
             peer_timeout=limits.HANDSHAKE_TIMEOUT,
+            minimum_chain_work=self.minimum_chain_work,
         )
 
 
@@ -82,8 +87,14 @@ class Node:
         )
         self.engine = engine = networking.engine
         self.swarm, self.named, self.discovery = networking.swarm, networking.named, networking.discovery
-        self.headers = engine.add(HeaderSync(view, self.peer_view.minimum_work, engine.now))
-        self.downloader = engine.add(Downloader(view, engine.now, engine.stats))
+        self.headers = engine.add(HeaderSync(view, engine.now, engine.listened))
+        self.downloader = engine.add(Downloader(view, self.headers, engine))
+        engine.add(LaggingPeers(view, self.headers, engine.now))
+        self.survey = engine.add(Survey(self))
+
+    @property
+    def standing(self) -> Standing:
+        return self.survey.standing()
 
     @property
     def peers(self) -> list[Peer]:
@@ -145,7 +156,8 @@ class Node:
                 self._refused_block = event.rejection
             sender = self.engine.peers.get(event.sender) if type(event.sender) is int else None
             what = "an invalid block" if invalid else "a bad copy of a block"
-            self.downloader.block_refused(sender, f"it sent {what}: {event.rejection}", invalid)
+            reason = f"it sent {what}: {event.rejection}"
+            self.downloader.block_refused(sender, reason, body_refusal(event.rejection))
 
 
 AnyNode = TypeVar("AnyNode", bound=Node)

@@ -11,6 +11,7 @@ from p2p.headers import AUTOMATIC
 from p2p.part import Part
 from p2p.peer import ConnectionType, Peer
 from script.hashes import to_hex
+from storage.errors import REBUILD_ADVICE
 from validator.chain.tree import Entry
 from validator.node.standing import Standing, State
 
@@ -80,7 +81,7 @@ class Survey(Part):
     def _damaged(self) -> list[Entry]:
         """A damaged block on a branch that we have left stands in nobody's way."""
         chain = self._chain
-        return [entry for entry in chain.damaged if chain.is_active(entry) or chain.tree.on_best_chain(entry)]
+        return [e for e in chain.damaged if chain.is_active(e) or chain.tree.on_best_chain(e) or e is chain.obstacle]
 
     def _missing(self) -> tuple[Entry, ...] | None:
         """The blocks that we lack of the best headers, or None if they are more than a few."""
@@ -104,8 +105,8 @@ class Survey(Part):
             return self._blocked()
         if damaged:
             return self._short(
-                f"the stored {min(damaged, key=lambda entry: entry.height)} is damaged, and no peer has it. "
-                "`t4node rebuild` sets it aside, and a sync then goes on from the block before"
+                f"the stored {min(damaged, key=lambda entry: entry.height)} is damaged, and no peer has it; "
+                f"{REBUILD_ADVICE}, and then sync again"
             )
         if informed and all(map(self._cannot_serve_its_chain, informed)):
             return self._short("the connected peers are pruned or do not serve witness blocks")

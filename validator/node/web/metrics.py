@@ -42,6 +42,11 @@ class _NodeCollector(Collector):
         ):
             yield CounterMetricFamily(f"t4node_{name}", meaning, value)
 
+        standing = self._node.standing
+        yield _by_label(
+            GaugeMetricFamily("t4node_sync_state", "1 for the state that the node is in", labels=["state"]),
+            {state.value: state is standing.state for state in State},
+        )
         peers = Counter(peer.type for peer in self._node.peers)
         yield _by_label(
             GaugeMetricFamily("t4node_peers", "Connected peers", labels=["type"]),

@@ -20,17 +20,19 @@ from storage.errors import Damaged
 from validator.chain.tree import Entry
 from validator.node.activity import Sample
 from validator.node.assembly import FullNode
-from validator.node.report import sync_status
+from validator.node.standing import State
 from validator.node.web.messages import Response
 
 RECENT_BLOCKS = 8
 SHORTEST_TEXT = 4  # shorter runs of printable bytes in a coinbase are chance
 
-_STATES = {
-    "blocks_syncing": ("Syncing", "busy"),
-    "headers_syncing": ("Fetching headers", "busy"),
-    "blocks_current": ("At the tip", "good"),
-    "blocks_idle": ("Waiting for peers", "waiting"),
+_TONES = {
+    State.HEADERS: "busy",
+    State.BLOCKS: "busy",
+    State.CURRENT: "good",
+    State.AT_LIMIT: "good",
+    State.WAITING: "waiting",
+    State.BLOCKED: "bad",
 }
 _STAGES = {
     "script_verify": "Scripts and amounts",
@@ -107,11 +109,13 @@ class StatusPage:
             activity.blocks_per_second,
             chain.seconds_by_stage(),
         )
+        standing = node.standing
         return {
             "now": time.time(),
             "chain": chain,
             "activity": activity,
-            "state": _STATES[sync_status(node)],
+            "state": (standing.title, _TONES[standing.state]),
+            "cause": standing.cause,
             "target": target,
             "percent": 1000 * chain.tip.height // target / 10 if target else 0,
             "behind": behind,
