@@ -128,9 +128,17 @@ class HeaderSync(Part):
     # What peers send
 
     def _on_inventory(self, peer: Peer, items: list[Item]) -> None:
-        unknown = [block_hash for _, block_hash in items if not self._note(peer, block_hash)]
+        lookup, best, unknown = self._chain.lookup, None, None
+        for _, block_hash in items:
+            if (entry := lookup(block_hash)) is None:
+                unknown = block_hash
+            elif best is None or entry.work >= best.work:
+                best = entry
+        if best:
+            self._show(peer, best, by_header=False)
         if unknown:
-            self._asker.on_unknown_inventory(self._inquiries[peer], unknown[-1])
+            self._records[peer].unknown = unknown
+            self._asker.on_unknown_inventory(self._inquiries[peer], unknown)
 
     def _on_headers(self, peer: Peer, payload: bytes) -> bool:
         return self.take(peer, messages.parse_headers(payload))
@@ -147,14 +155,14 @@ class HeaderSync(Part):
             self._reach(inquiry, known, full)
             return False
         parent = chain.lookup(parent_hash)
-        if parent and not self._threshold(peer):
+        if parent and self._is_trusted(peer):
             return self._store(inquiry, parent, headers, full)
 
         work = self._work_of(headers)
         if parent and last_hash in inquiry.proven:  # the mark vouches for all that is linked to it
             inquiry.proven.remove(last_hash)
             return self._store(inquiry, parent, headers, more=True)
-        if parent and parent.work + work >= self._threshold(peer):
+        if parent and parent.work + work >= self._anti_dos_work():
             self._ration_side_headers(peer, parent.work + work, len(headers))
             return self._store(inquiry, parent, headers, full)
         if previous := parent or self._mark(inquiry, parent_hash):
@@ -223,13 +231,10 @@ class HeaderSync(Part):
         own_work = tip.work - tip.parent.work if tip.parent else tip.work
         return max(tip.work - limits.FORK_MARGIN * own_work, self._chain.minimum_work)
 
-    def _threshold(self, peer: Peer) -> int:
-        """The work that its headers must lead to. The operator can vouch for a peer."""
-        if Permission.NOBAN in peer.permissions:
-            return 0
-        if peer.type is ConnectionType.NAMED and not self._chain.work_required_of(named=True):
-            return 0
-        return self._anti_dos_work()
+    def _is_trusted(self, peer: Peer) -> bool:
+        """The operator has vouched for it, so its headers need show no work."""
+        named = peer.type is ConnectionType.NAMED and not self._chain.work_required_of(named=True)
+        return named or Permission.NOBAN in peer.permissions
 
     def _work_of(self, headers: list[bytes]) -> int:
         total, previous = 0, messages.parent_hash(headers[0])
@@ -244,7 +249,7 @@ class HeaderSync(Part):
 
     def _ration_side_headers(self, peer: Peer, work: int, count: int) -> None:
         """On a test network, stale tips cost next to nothing."""
-        if work <= self._chain.best_header.work and Permission.NOBAN not in peer.permissions:
+        if work <= self._chain.best_header.work and not self._is_trusted(peer):
             allowance, now = self._records[peer].side_headers, self._listened()
             allowance.spend(count, now)
             if allowance.balance(now) < 0:
@@ -255,7 +260,7 @@ class HeaderSync(Part):
         return own if isinstance(own, Mark) and own.hash == block_hash else self._trails.get(block_hash)
 
     def _presync(self, inquiry: Inquiry, previous: Entry | Mark, headers: list[bytes], work: int) -> bool:
-        enough, full = work >= self._threshold(inquiry.peer), len(headers) == limits.MAX_HEADERS
+        enough, full = work >= self._anti_dos_work(), len(headers) == limits.MAX_HEADERS
         inquiry.proven = set()
         if not (enough or full):
             self._on_too_little_work(inquiry)
@@ -313,14 +318,6 @@ class HeaderSync(Part):
         if too_little and not more and peer.type in AUTOMATIC and chain.initial_download:
             peer.drop(Disconnect("its chain has less than the network's minimum work"))
         self._asker.on_answer(inquiry, entry if more else None)
-
-    def _note(self, peer: Peer, block_hash: bytes) -> bool:
-        """Core's UpdateBlockAvailability. Returns whether we know the block."""
-        if entry := self._chain.lookup(block_hash):
-            self._show(peer, entry, by_header=False)
-        else:
-            self._records[peer].unknown = block_hash
-        return entry is not None
 
     def _resolve(self, peer: Peer, record: _Record) -> None:
         if record.unknown and (entry := self._chain.lookup(record.unknown)):

@@ -61,22 +61,39 @@ CHATTER = (10_000, 2_000.0)  # messages plus kilobytes that bring nothing new; f
 SIDE_HEADERS = (4_000, 0.1)  # headers from a stranger that leave our best header as it was
 
 # Headers.
-HEADERS_TIMEOUT = 30.0
+ANSWER_TIME = 5.0  # of silence, after which we no longer count on a peer's headers or blocks
+HEADERS_PATIENCE = 2.0  # for a message from the peer in the lead; it doubles while our own line may be slow
+LEAD_TIME = 20.0
+CALLER_WAIT = 10.0  # before a further inbound peer is asked in a long sync
+HEADERS_TIMEOUT = 30.0  # of silence from a named peer
+HEADERS_RESPONSE_TIME = 120.0
+HEADERS_SYNC_TIME = 900.0  # plus a millisecond for each header that is due
+RECENT_HEADER = 86_400.0  # with a best header this young, all peers are asked at once
 EARLY_HEADER_RETRY = 10.0
 NAMED_PEER_POLL = 30.0
+NEAR = 16  # blocks: no long way from the end of a chain
 HEADERS_AHEAD = 250_000  # of the validated tip
+FORK_MARGIN = 144  # a stranger's chain may have less work than our tip by this many blocks like the tip
 PRESYNC_BATCHES = 10_000  # 20 million headers; testnet3, the longest chain, has about a quarter of that
+PRESYNC_KEPT_BATCHES = 125  # 20 MB
+CHAIN_SYNC_TIME = 1_200.0  # for an outbound peer to show as much work as our tip had
+PROTECTED_PEERS = 4
 
 # Blocks.
 WINDOW_BLOCKS = 4_096
-WINDOW_BYTES = 48 * MIB  # asked for or awaiting validation, and also the reach beyond the first gap
+WINDOW_BYTES = 48 * MIB  # asked for or awaiting validation
 QUEUE_BYTES = 96 * MIB  # no more is taken in beyond this, however large the blocks turn out to be
 FIRST_DEPTH, MIN_DEPTH, MAX_DEPTH = 16, 2, 1_000  # blocks in flight from one peer
 PEER_BYTES = 16 * MIB  # in flight from one peer
 TARGET_LATENCY = 2.0
-MIN_PATIENCE, MAX_PATIENCE = 2.0, 16.0  # before an idle peer takes over from a slow one
-BLOCK_SILENCE_TIMEOUT = 20.0
-BLOCK_TIMEOUT = 300.0
+PATIENCE = 2.0  # before others take over from a slow peer
+WASTE_BYTES = 100_000  # that such a peer may still send, rather than be dropped
+BLOCK_SILENCE_TIMEOUT = 20.0  # for a peer that we dialled
+STALL_DISTANCE = 1_024  # a peer that holds up a download longer than this is dropped...
+STALL_TIMEOUT, MAX_STALL_TIMEOUT = 2.0, 64.0  # ...after this wait, which doubles with each
+DIRECT_FETCH_AGE = 20  # of our tip, in block intervals
+DIRECT_FETCH_BLOCKS = 16
+PUSHED_BLOCK_REACH = 288  # above our tip, for a block that we did not ask for
 
 # The address book.
 BOOK_SAVE_INTERVAL = 600.0

@@ -35,7 +35,7 @@ def test_a_real_chain_syncs_in_two_goes_to_cores_hashes(tmp_path, network):
     where = "--network", network, "--datadir", tmp_path
     with serve_blocks(NETWORKS[network], data_blocks(expected.pop("file"))) as server:
         assert t4node_json("sync", *where, "--connect", server.address, "--to-height", 400)["height"] == 400
-        result = t4node_json("sync", *where, "--connect", server.address)
+        result = t4node_json("sync", *where, "--connect", server.address, "--minimumchainwork", 0)
     assert result["blocks_fetched"] == expected["height"] - 400
     assert t4node_json("utxo-stats", *where, "--muhash").items() >= expected.items()
     assert t4node_json("status", *where)["sync_status"] == "blocks_current"

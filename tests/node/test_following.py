@@ -35,11 +35,12 @@ async def test_follows_a_fork_deeper_than_the_window_and_a_headers_message(net, 
         await reaches(node, fork)
 
 
-async def test_an_equal_fork_is_not_fetched(net, autojump_clock):
+async def test_an_equal_fork_is_fetched_but_not_followed(net, autojump_clock):
     async with net.node(net.server(grow(MAIN[:-1], 1, b"tie")).address, blocks=MAIN) as node:
         await synced(node)
+        await trio.sleep(1)
         assert at_tip(node, MAIN)
-        assert node.engine.stats.blocks_fetched == 0
+        assert node.engine.stats.blocks_fetched == 1
 
 
 async def test_follows_a_fork_above_the_validated_tip(net, autojump_clock):

@@ -42,7 +42,8 @@ async def test_a_low_work_chain_is_not_stored_unless_the_peer_is_named(net, auto
         await reaches(node, MAIN[:50])
 
 
-async def test_a_peer_cannot_swap_chains_after_presync(net, autojump_clock):
+async def test_a_peer_cannot_swap_chains_after_presync(net, autojump_clock, monkeypatch):
+    monkeypatch.setattr(limits, "PRESYNC_KEPT_BATCHES", 0)
     cheap = grow(GENESIS, 24, b"cheap")
     async with net.node(network=DEMANDING) as node:
         puppet = await net.caller(node)
@@ -67,9 +68,6 @@ async def test_stale_tips_from_strangers_are_bounded(net, autojump_clock, monkey
     monkeypatch.setattr(limits, "SIDE_HEADERS", (5, 0.1))
     async with net.node(blocks=MAIN) as node:
         puppet = await net.caller(node)
-        await puppet.send(*[messages.headers([grow(MAIN[:-1], 1, b"%d" % n)[-1][:80]]) for n in range(20)])
-        await puppet.drain()
-        assert len(node.chain.tree.entries) == len(MAIN)
         await puppet.send(*[messages.headers([grow(MAIN, 1, b"%d" % n)[-1][:80]]) for n in range(20)])
         await puppet.hung_up()
         assert len(node.chain.tree.entries) == len(MAIN) + 1 + 5

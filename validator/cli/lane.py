@@ -161,8 +161,8 @@ def _advice(lane: "Lane", datadir: Path) -> str:
     if not lane.from_nothing:
         return f"{kept} The lane goes on from there with `--datadir {where}`."
     return (
-        f"{kept} `t4node sync --network {lane.network} --datadir {where}` completes it. This lane starts from "
-        f"no state, so to run it on those blocks, serve them with `t4node run --network {lane.network} "
+        f"{kept} `t4node sync --network {lane.network} --datadir {where}` completes it. This lane starts "
+        f"from no state, so to run it on those blocks, serve them with `t4node run --network {lane.network} "
         f"--datadir {where} --listen 127.0.0.1:PORT`, and give the lane `--connect 127.0.0.1:PORT`."
     )
 

@@ -5,6 +5,7 @@ import time
 import click
 
 from validator.cli.config.kinds import work
+from validator.cli.indexing import index_options, keeping_indexes
 from validator.cli.options import Settings, common_options, option, to_height_option
 from validator.cli.output import DONE, ENVIRONMENT, INVALID, Failure, show
 from validator.cli.peers import connect_option, parse_connect
@@ -23,9 +24,15 @@ log = logging.getLogger(__name__)
     metavar="HEX",
     help="The work that a chain needs to count as the network's.  [default: Core's for the network]",
 )
+@index_options
 @common_options
 def command(
-    settings: Settings, connect: tuple[str, ...], to_height: int | None, repair: bool, minimum_work: int | None
+    settings: Settings,
+    connect: tuple[str, ...],
+    to_height: int | None,
+    repair: bool,
+    minimum_work: int | None,
+    **indexes: bool,
 ) -> None:
     """Fetch and validate blocks up to the tip, then exit.
 
@@ -53,7 +60,8 @@ def command(
         for entry in chain.active[1:] if repair else ():
             if stop.keep_going():
                 chain.is_intact(entry)
-        result = sync_chain(chain, PeerSettings(peers, minimum_chain_work=minimum_work), watch=watch)
+        with keeping_indexes(chain, indexes, stop.keep_going):
+            result = sync_chain(chain, PeerSettings(peers, minimum_chain_work=minimum_work), watch=watch)
         publish_standing(session.status, standing := result.standing)
     stop.raise_if_stopped(f"stopped at height {chain.tip.height}; the same command resumes")
     if result.outcome is Outcome.NO_PEER:

@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 def publish_standing(status: StatusPublisher, standing: Standing, **more: object) -> None:
     """Writes only on a change, so that an idle node leaves the disk alone."""
     facts = standing.to_json() | more
-    facts |= {"sync_status": standing.sync_status, "last_error": standing.cause if standing.is_problem else None}
+    facts |= {
+        "sync_status": standing.sync_status,
+        "last_error": standing.cause if standing.is_problem else None,
+    }
     if standing.state is State.CURRENT:  # anyone can put an invalid block on testnet4's tip
         facts["current_blocker"] = None
     if not facts.items() <= status.facts.items():
@@ -41,7 +44,10 @@ class Reporter:
         if standing.state is State.BLOCKS:  # each new block prompts the publisher
             publish_standing(self._status, standing)
         else:
-            heights = {"header_height": node.chain.tree.best_header.height, "validated_hash": to_hex(tip.hash)}
+            heights = {
+                "header_height": node.chain.tree.best_header.height,
+                "validated_hash": to_hex(tip.hash),
+            }
             publish_standing(self._status, standing, **heights)
         self._log(node, standing, tip)
         return standing

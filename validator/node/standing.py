@@ -1,4 +1,4 @@
-"""Where a node stands, and why. `sync`'s exit, `status`, the log, RPC, metrics and the page all come from it."""
+"""Where a node stands, and why: the source of `sync`'s exit, `status`, the log, RPC, metrics and the page."""
 
 import enum
 from dataclasses import dataclass

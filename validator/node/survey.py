@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, cast
 
-from p2p import limits
 from p2p.errors import Disconnect
 from p2p.headers import AUTOMATIC
 from p2p.part import Part
@@ -76,12 +75,16 @@ class Survey(Part):
 
     def _tip_age(self) -> float:
         """Where blocks are mined on demand, as on regtest, their age says nothing."""
-        return self._node.clock() - self._chain.tip.time if self._chain.network.retargets else 0.0
+        return self._node.clock() - self._chain.tip.time if not self._chain.network.is_mockable else 0.0
 
     def _damaged(self) -> list[Entry]:
         """A damaged block on a branch that we have left stands in nobody's way."""
         chain = self._chain
-        return [e for e in chain.damaged if chain.is_active(e) or chain.tree.on_best_chain(e) or e is chain.obstacle]
+        return [
+            e
+            for e in chain.damaged
+            if chain.is_active(e) or chain.tree.on_best_chain(e) or e is chain.obstacle
+        ]
 
     def _missing(self) -> tuple[Entry, ...] | None:
         """The blocks that we lack of the best headers, or None if they are more than a few."""
@@ -178,7 +181,9 @@ class Survey(Part):
         return errors
 
     def _short(self, why: str) -> Standing:
-        return Standing(State.WAITING, f"no peer can supply the rest, at height {self._chain.tip.height}: {why}")
+        return Standing(
+            State.WAITING, f"no peer can supply the rest, at height {self._chain.tip.height}: {why}"
+        )
 
     def _blocked(self) -> Standing:
         rejection = self._node.last_invalid or "rejected earlier"
@@ -223,7 +228,7 @@ class Survey(Part):
         chain = self._chain
         if peer.best is None or peer.best.work < chain.tip.work or on_invalid_chain(peer):
             return "its chain has less work than ours"
-        if chain.height_limit is not None and chain.tip.height >= chain.height_limit or not chain.idle:
+        if (chain.height_limit is not None and chain.tip.height >= chain.height_limit) or not chain.idle:
             return None
         if self._missing() is None or not self.tip_is_fresh:
             # Two that agree with us are kept, in case nobody does better.

@@ -142,7 +142,9 @@ class _Judge:
         """Peers have vouched for the tip since the last block came, so the link cannot have been down."""
         node, survey = self._node, self._survey
         answered = list(filter(self._headers.caught_up, node.peers))
-        fresh = [peer for peer in answered if (self._headers.answered_at(peer) or 0) > self._busy_at - _JUST_NOW]
+        fresh = [
+            peer for peer in answered if (self._headers.answered_at(peer) or 0) > self._busy_at - _JUST_NOW
+        ]
         for peer in answered:
             if peer not in fresh:
                 self._headers.ask_again(peer)
@@ -152,7 +154,9 @@ class _Judge:
             return True
         survey.wants_more_witnesses = True
         still_asking = any(map(self._headers.is_undecided, node.peers))
-        return bool(fresh) and (self._searched > CONFIRM_TIME or (node.discovery.tried_all and not still_asking))
+        return bool(fresh) and (
+            self._searched > CONFIRM_TIME or (node.discovery.tried_all and not still_asking)
+        )
 
     def _has_waited_enough(self, now: float) -> bool:
         node = self._node

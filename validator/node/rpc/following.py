@@ -1,9 +1,9 @@
 """The calls about following the peers' chain."""
 
 from p2p.messages import Service
+from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.methods import Call
 from validator.node.rpc.values import parse_hash
 
 

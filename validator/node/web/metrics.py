@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from p2p.peer import ConnectionType
 from validator.consensus.rejection import Kind
 from validator.node.assembly import FullNode
+from validator.node.standing import State
 from validator.node.web.messages import Response
 
 
