@@ -18,6 +18,12 @@ from p2p.presync import Mark, Trails
 from p2p.view import ChainView, Entry, locator_entries
 
 
+def is_trusted(peer: Peer, chain: ChainView) -> bool:
+    """The operator has vouched for it, so its headers need show no work."""
+    named = peer.type is ConnectionType.NAMED and not chain.work_required_of(named=True)
+    return named or Permission.NOBAN in peer.permissions
+
+
 @dataclass(eq=False)
 class Inquiry:
     """What we have asked of one peer. Times are on `Engine.listened`, unless they say otherwise."""
@@ -204,7 +210,7 @@ class Asker:
         # From the parent, so that a peer on our best header has something to show.
         start = best if position is best else best.parent or best
         others: list[Entry | Mark] = [position] if position else []
-        if inquiry is self._lead:
+        if inquiry is self._lead and not is_trusted(inquiry.peer, chain):
             others += self._trails.best()
         # A locator is sparse far back, so a peer that lags would send much that we have.
         if shown := inquiry.peer.best:

@@ -8,13 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
-from p2p.asking import Asker, Inquiry
+from p2p.asking import Asker, Inquiry, is_trusted
 from p2p.clock import Now
 from p2p.errors import Disconnect, Misbehaviour
 from p2p.messages import Item, Message
 from p2p.part import Part, Routes
 from p2p.peer import Allowance, ConnectionType, Peer
-from p2p.permissions import Permission
 from p2p.presync import Mark, Trails
 from p2p.view import ChainView, Entry, HeaderRefused, Refusal
 from script.hashes import hash256
@@ -155,7 +154,7 @@ class HeaderSync(Part):
             self._reach(inquiry, known, full)
             return False
         parent = chain.lookup(parent_hash)
-        if parent and self._is_trusted(peer):
+        if parent and is_trusted(peer, self._chain):
             return self._store(inquiry, parent, headers, full)
 
         work = self._work_of(headers)
@@ -231,11 +230,6 @@ class HeaderSync(Part):
         own_work = tip.work - tip.parent.work if tip.parent else tip.work
         return max(tip.work - limits.FORK_MARGIN * own_work, self._chain.minimum_work)
 
-    def _is_trusted(self, peer: Peer) -> bool:
-        """The operator has vouched for it, so its headers need show no work."""
-        named = peer.type is ConnectionType.NAMED and not self._chain.work_required_of(named=True)
-        return named or Permission.NOBAN in peer.permissions
-
     def _work_of(self, headers: list[bytes]) -> int:
         total, previous = 0, messages.parent_hash(headers[0])
         for header in headers:
@@ -249,7 +243,7 @@ class HeaderSync(Part):
 
     def _ration_side_headers(self, peer: Peer, work: int, count: int) -> None:
         """On a test network, stale tips cost next to nothing."""
-        if work <= self._chain.best_header.work and not self._is_trusted(peer):
+        if work <= self._chain.best_header.work and not is_trusted(peer, self._chain):
             allowance, now = self._records[peer].side_headers, self._listened()
             allowance.spend(count, now)
             if allowance.balance(now) < 0:
