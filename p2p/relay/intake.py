@@ -42,9 +42,12 @@ class _Line:
     preparing: list[Arrival] = field(default_factory=list)
     ready: deque[Arrival] = field(default_factory=deque)
     ready_bytes: int = 0
+    # Work on an orphan goes before all of those. It too waits for `Pool.prepare`.
+    errand: Callable[[], None] | None = None
+    errand_is_ready: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.unread or self.preparing or self.ready)
+        return bool(self.unread or self.preparing or self.ready or self.errand)
 
 
 class Intake(Part):
@@ -139,10 +142,15 @@ class Intake(Part):
         peer = next(iter(self._turns))
         del self._turns[peer]
         line, orphanage = self._lines[peer], self.wanted.orphanage
-        if orphanage.has_work(peer.id):
+        if errand := line.errand:
+            if not line.errand_is_ready:
+                return True
+            line.errand = None
+            errand()
+        elif orphanage.has_work(peer.id):
             raw = orphanage.take_to_retry(peer.id).raw
-            tx = Transaction.parse(raw)
-            self._note(tx, self._pool.accept(tx, raw))
+            orphan = Transaction.parse(raw)
+            self._plan_errand(peer, [orphan], lambda: self._note(orphan, self._pool.accept(orphan, raw)))
         elif line.unread and not line.preparing and line.ready_bytes < BATCH_BYTES:
             self._prepare(peer, line)
         elif line.ready:
@@ -174,6 +182,16 @@ class Intake(Part):
 
         self._pool.prepare([tx for tx, _ in line.preparing if self._is_new(tx)], done)
 
+    def _plan_errand(self, peer: Peer, transactions: list[Transaction], errand: Callable[[], None]) -> None:
+        line = self._lines[peer]
+        line.errand, line.errand_is_ready = errand, False
+
+        def done() -> None:
+            line.errand_is_ready = True
+            self._queue(peer)
+
+        self._pool.prepare(transactions, done)
+
     def _is_new(self, tx: Transaction) -> bool:
         return not self.wanted.have_seen(tx.wtxid) and not self.wanted.is_too_cheap(tx.wtxid)
 
@@ -192,19 +210,19 @@ class Intake(Part):
                 self._outlet.note_known(peer, self.wanted.adopt(tx, raw, peer))
         elif Permission.FORCERELAY in peer.permissions and (entry := self._pool.by_txid.get(tx.txid)):
             self._outlet.announce(entry)
-        if not self.wanted.have_seen(tx.wtxid) and self.wanted.is_too_cheap(tx.wtxid):
-            self._try_with_child(peer, tx)
-
-    def _try_with_child(self, peer: Peer, parent: Transaction) -> None:
-        """One parent, one child: the only package that can be put together from single transactions."""
-        if orphan := self.wanted.child_to_pay_for(parent, peer):
+        needs_a_child = self.wanted.is_too_cheap(tx.wtxid) and not self.wanted.have_seen(tx.wtxid)
+        if needs_a_child and (orphan := self.wanted.child_to_pay_for(tx, peer)):
             child = Transaction.parse(orphan.raw)
-            passed, answers = self._pool.accept_pair(parent, child)
-            if not passed:
-                self.wanted.note_failed_pair(parent, child)
-            for tx in (child, parent):  # the child first, or its parent's arrival would have it tried again
-                if answer := answers.get(tx.wtxid):
-                    self._note(tx, answer)
+            self._plan_errand(peer, [tx, child], lambda: self._try_pair(tx, child))
+
+    def _try_pair(self, parent: Transaction, child: Transaction) -> None:
+        """One parent, one child: the only package that can be put together from single transactions."""
+        passed, answers = self._pool.accept_pair(parent, child)
+        if not passed:
+            self.wanted.note_failed_pair(parent, child)
+        for tx in (child, parent):  # the child first, or its parent's arrival would have it tried again
+            if answer := answers.get(tx.wtxid):
+                self._note(tx, answer)
 
     def _note(self, tx: Transaction, answer: Answer) -> None:
         self.wanted.note(tx, answer)
