@@ -81,6 +81,10 @@ differential: $(VENV)/.dev
 	$(BIN)/python -m tests.differential.branches
 	T4NODE_HISTORIES=300 $(BIN)/pytest tests/differential/test_chains.py -rP
 
+.PHONY: pool-differential
+pool-differential: $(VENV)/.dev
+	$(BIN)/python -m tests.mempool.differential $(addprefix --count ,$(COUNT)) $(addprefix --seed ,$(SEED))
+
 $(VENV)/.fuzz: $(VENV)/.dev
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[fuzz]'
 	@touch $@
@@ -92,6 +96,8 @@ fuzz: $(VENV)/.fuzz
 # These need bitcoind on PATH or in BITCOIND. BTCLIB names an interpreter that has btclib-node.
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed $(addprefix --btclib ,$(BTCLIB)) $(ONLY)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.pool)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.mining)
 
 worst: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.worst $(ONLY)

@@ -23,6 +23,14 @@ TESTS = {
         "chain/test_fork_choice.py::test_a_failed_reorganisation_returns_to_the_old_tip",
         "node/test_following.py::test_follows_announced_blocks_and_forks",
     ],
+    "mempool admission": [
+        "mempool/test_pool.py::test_admits_a_payment_and_mines_it",
+        "mempool/test_recording.py::test_answers_are_cores_recorded_ones",
+    ],
+    "mempool rejection": [
+        "mempool/test_pool.py::test_refuses_with_cores_reason_and_changes_nothing",
+        "mempool/test_pool.py::test_a_full_pool_evicts_the_worst_and_asks_more",
+    ],
     "crash recovery": ["faults/test_power_loss.py::test_a_cut_at_any_sync_loses_nothing_that_was_committed"],
     "bad-peer safety": [
         "node/test_bad_peers.py::test_sync_finishes_beside_a_bad_peer",
