@@ -3,8 +3,6 @@
 import os
 import struct
 
-from coincurve import GLOBAL_CONTEXT, PrivateKey
-from coincurve._libsecp256k1 import ffi, lib
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
@@ -13,6 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from p2p.errors import Misbehaviour
+from script.secp256k1 import ffi, lib, secret_context
 
 KEY_SIZE = 64
 LENGTH_SIZE = 3
@@ -25,9 +24,9 @@ _nonce = struct.Struct("<IQ").pack
 
 def new_key() -> tuple[bytes, bytes]:
     """A fresh secret key, and its public key in the ElligatorSwift encoding."""
-    secret = PrivateKey().secret
+    secret = os.urandom(32)  # one in 2**128 is out of range, and is refused below
     public = ffi.new("unsigned char[]", KEY_SIZE)
-    if not lib.secp256k1_ellswift_create(GLOBAL_CONTEXT.ctx, public, secret, os.urandom(32)):
+    if not lib.secp256k1_ellswift_create(secret_context(), public, secret, os.urandom(32)):
         raise RuntimeError("libsecp256k1 refused a secret key")
     return secret, bytes(public)
 
@@ -39,7 +38,7 @@ def shared_secret(secret: bytes, ours: bytes, theirs: bytes, initiating: bool) -
     hasher = lib.secp256k1_ellswift_xdh_hash_function_bip324
     party = 0 if initiating else 1
     if not lib.secp256k1_ellswift_xdh(
-        GLOBAL_CONTEXT.ctx, shared, first, second, secret, party, hasher, ffi.NULL
+        secret_context(), shared, first, second, secret, party, hasher, ffi.NULL
     ):
         raise RuntimeError("libsecp256k1 refused a secret key")
     return bytes(shared)

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import construct as c
 
-from p2p.errors import Disconnect, Malformed
-from p2p.messages import Message, Service
+from p2p.errors import Disconnect
+from p2p.messages import Message, Service, parse_with
 from p2p.part import Part, Routes
 from p2p.peer import Peer
 from p2p.view import Entry, ServedChain
@@ -61,10 +61,7 @@ class FilterServer(Part):
         peer.answer(self._cfcheckpt(filters, stop))
 
     def _request(self, layout: Any, payload: bytes, limit: int) -> tuple[Filters, int, Entry]:
-        try:
-            request = layout.parse(payload)
-        except c.ConstructError:
-            raise Malformed("a request for filters ends early") from None
+        request = parse_with(layout, payload, "filter request")
         if request.type != BASIC or self._filters is None:
             raise Disconnect(f"it asked for filters of type {request.type}, which we do not offer")
         stop = self._chain.lookup(request.stop)

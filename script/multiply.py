@@ -12,10 +12,10 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from coincurve._libsecp256k1 import ffi, lib
 from numpy.typing import NDArray
 
 from script.curve import CONTEXT
+from script.secp256k1 import ffi, lib
 
 _POINT_SIZE = ffi.sizeof("secp256k1_pubkey")
 _HAS_BIT = [np.arange(256) >> bit & 1 == 1 for bit in range(7, -1, -1)]

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
-
-import plyvel
 
 from storage.errors import StateDamaged, StorageError
 from storage.survey import Survey, write_tally
+
+# plyvel-next is plyvel under another name, with wheels for newer Pythons and more platforms.
+BINDING = "plyvel" if find_spec("plyvel") else "plyvel_next"
+plyvel: Any = import_module(BINDING)
 
 Put = Callable[[bytes, bytes], None]
 Delete = Callable[[bytes], None]

@@ -6,9 +6,9 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
-import plyvel
 import pytest
 
+from storage.leveldb import plyvel
 from tests.support.forge import BASE, assert_at, churn, feed
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST

@@ -9,17 +9,17 @@ from validator.indexes import golomb
 
 def test_the_filter_of_testnet3s_genesis_block():
     block = Block.parse(NETWORKS["testnet3"].genesis)
-    assert golomb.encode(block.hash, block.transactions[0].script_pubkeys).hex() == "019dfca8"
+    assert golomb.encode(block.hash, block.transactions[0].script_pubkeys).encoded.hex() == "019dfca8"
 
 
 def test_an_empty_filter_matches_nothing():
-    assert golomb.encode(bytes(32), []) == b"\x00"
-    assert golomb.matching([(bytes(32), b"\x00")], [b"x"]) == []
+    empty = golomb.encode(bytes(32), [])
+    assert empty.encoded == b"\x00" and golomb.matching([(bytes(32), empty)], [b"x"]) == []
 
 
 def test_many_filters_in_step_match_as_each_does_alone():
     rng, filters, contents = random.Random(0), [], []
-    for count in [0, 1, 300, 253] + [rng.randrange(120) for _ in range(100)]:
+    for count in [0, 1, 300, 253, 0, 32, 33] + [rng.randrange(120) for _ in range(100)]:
         key, items = rng.randbytes(32), [rng.randbytes(22) for _ in range(count)]
         filters.append((key, golomb.encode(key, items)))
         contents.append(items)
@@ -28,12 +28,13 @@ def test_many_filters_in_step_match_as_each_does_alone():
     items = [item for item in candidates if golomb._hashed(key, [item], 3)[0] > 2 * golomb.M][:60]
     filters.append((key, golomb.encode(key, items)))
     contents.append(items)
-    assert golomb.decode(filters[-1][1])[0] >> golomb.P > 57
+    assert golomb._gaps(filters[-1][1].encoded)[0] >> golomb.P > 57
+    filters += [(key, golomb.encode(key, [b"last"])), filters[0]]
+    contents += [[b"last"], []]
 
-    for (key, encoded), items in zip(filters, contents, strict=True):
-        assert golomb.decode(encoded) == sorted(golomb._hashed(key, items, len(items)))
-    for pick in (0, -1):
-        places = [place for place, items in enumerate(contents) if items and place % 2 == 0]
+    for pick, parity in ((0, 0), (-1, 0), (0, 1), (-1, 1)):
+        places = [place for place, items in enumerate(contents) if items and place % 2 == parity]
         assert golomb.matching(filters, [contents[place][pick] for place in places]) == places
+    assert all(len(filters) - 3 in golomb.matching(filters[:-1], [item]) for item in items)
     assert golomb.matching(filters, [contents[2][7]]) == [2]
     assert golomb.matching(filters, []) == []

@@ -55,7 +55,7 @@ def assert_holds(chain, indexes, tip):
                 assert indexes.spenders.find(point) == expected
                 spent.add(point)
                 items.add(scripts[point])
-        encoded = golomb.encode(block.hash, items)
+        encoded = golomb.encode(block.hash, items).encoded
         header = hash256(hash256(encoded) + header)
         assert indexes.filters.filter(entry) == encoded and indexes.filters.link(entry).header == header
     assert not any(map(indexes.spenders.find, scripts.keys() - spent))

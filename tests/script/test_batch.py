@@ -5,7 +5,7 @@ import random
 from itertools import cycle, islice
 
 import pytest
-from coincurve import PublicKey
+from btclib_secp256k1.keys import pubkey_from_prvkey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -213,7 +213,7 @@ SECRETS = st.sampled_from([1, ORDER - 1, 2, ORDER - 2, 256, ORDER // 2 + 1])  # 
 
 
 def group(terms, width=32):
-    points = [PublicKey.from_secret(secret.to_bytes(32)).format() for secret, _ in terms]
+    points = [pubkey_from_prvkey(secret) for secret, _ in terms]
     return points, b"".join(scalar.to_bytes(width) for _, scalar in terms)
 
 

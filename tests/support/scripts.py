@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from coincurve import PrivateKey, PublicKeyXOnly
+from btclib_secp256k1 import dsa, keys, ssa, xonly
 
 from script import flags as script_flags
 from script.curve import ORDER
@@ -45,25 +45,25 @@ def _word(word):
 
 
 class Key:
-    """Signs with coincurve's own classes, so it shares no code with the verifier."""
+    """Signs with a library's own functions, so it shares no code with the verifier."""
 
     def __init__(self, secret):
-        self._key = PrivateKey.from_int(secret)
-        self.public = self._key.public_key.format()
-        self.uncompressed = self._key.public_key.format(compressed=False)
+        self._key = secret
+        self.public = keys.pubkey_from_prvkey(secret)
+        self.uncompressed = keys.pubkey_from_prvkey(secret, compressed=False)
         self.hybrid = bytes([self.public[0] + 4]) + self.uncompressed[1:]
         self.xonly = self.public[1:]
 
     def numbers(self, digest):
         """ECDSA's R and low S."""
-        compact = self._key.sign_recoverable(digest, hasher=None)
+        compact = dsa.sign(digest, self._key, compact=True, verify=False)
         return int.from_bytes(compact[:32]), int.from_bytes(compact[32:64])
 
     def ecdsa(self, digest, hash_type=1):
         return der(*self.numbers(digest), hash_type)
 
     def schnorr(self, digest):
-        return self._key.sign_schnorr(digest, None)
+        return ssa.sign(digest, self._key, bytes(32), verify=False)
 
 
 KEYS = [Key(int.from_bytes(sha256(bytes([n]))) % ORDER) for n in range(4)]
@@ -78,9 +78,7 @@ def der(r, s, hash_type=1, padding=0):
 @lru_cache(maxsize=16)
 def tweaked(internal_key, merkle_root):
     """BIP341's output key and its parity."""
-    key = PublicKeyXOnly(internal_key)
-    key.tweak_add(tweak_hash(internal_key, merkle_root))
-    return key.format(), int(key.parity)
+    return xonly.tweak_add(internal_key, tweak_hash(internal_key, merkle_root))
 
 
 class Program(NamedTuple):

@@ -10,11 +10,13 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from script.binding import BINDING
+from storage import leveldb
 from validator.chain.status import runtime_surface, timestamp
 from validator.evidence.documents import PORT, Document
 
-CRYPTO_BACKEND = "coincurve"
-_LIBRARIES = (PORT, CRYPTO_BACKEND, "plyvel", "numpy", "trio", "construct")
+CRYPTO_BACKEND = BINDING
+_LIBRARIES = (PORT, CRYPTO_BACKEND, "numpy", "trio", "construct")
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]
 _PACKAGES = ("script", "storage", "p2p", "validator")
 
@@ -29,7 +31,8 @@ def provenance() -> Document:
         "runtime_surface": runtime_surface(),
         "native_crypto_backend": CRYPTO_BACKEND,
         "source_commit": source_commit(),
-        "versions": {"python": python} | {name: metadata.version(name) for name in _LIBRARIES},
+        "versions": {"python": python, leveldb.BINDING: leveldb.plyvel.__version__}
+        | {name: metadata.version(name) for name in _LIBRARIES},
         "hardware": {
             "system": f"{platform.system()} {platform.machine()}",
             "cpu": _proc_fields("cpuinfo").get("model name") or platform.processor() or None,

@@ -11,7 +11,7 @@ from validator.indexes import golomb
 from validator.indexes.index import Index
 from validator.indexes.rows import Rows
 
-_FILTER, _LINK = b"f", b"h"
+_FILTER, _SIGNPOSTS, _LINK = b"f", b"s", b"h"
 _LEFT_OUT = (b"", b"\x6a")  # by their first byte: empty scripts, and those that begin with OP_RETURN
 
 
@@ -39,10 +39,11 @@ class FilterIndex(Index):
     def rows_of(height: int, block_hash: bytes, contents: Contents) -> Rows:
         # BIP158 keeps spent scripts that begin with OP_RETURN, but no valid block has one.
         scripts = [script for script in scripts_in(contents) if script[:1] not in _LEFT_OUT]
-        return {_key(_FILTER, height, block_hash): golomb.encode(block_hash, scripts)}
+        encoded, signposts = golomb.encode(block_hash, scripts)
+        return {_key(_FILTER, height, block_hash): encoded, _key(_SIGNPOSTS, height, block_hash): signposts}
 
     def _add(self, entry: Entry, rows: Rows) -> None:
-        (encoded,) = rows.values()
+        encoded = rows[_key(_FILTER, entry.height, entry.hash)]
         before = self.link(entry.parent) if entry.parent else Link(b"", bytes(32))
         assert before
         filter_hash = hash256(encoded)
@@ -51,6 +52,12 @@ class FilterIndex(Index):
 
     def filter(self, entry: Entry) -> bytes | None:
         return self.rows.get(_key(_FILTER, entry.height, entry.hash))
+
+    def coded_set(self, entry: Entry) -> golomb.CodedSet | None:
+        """The filter, ready to be searched."""
+        encoded = self.filter(entry)
+        signposts = self.rows.get(_key(_SIGNPOSTS, entry.height, entry.hash))
+        return golomb.CodedSet(encoded, signposts or b"") if encoded else None
 
     def link(self, entry: Entry) -> Link | None:
         row = self.rows.get(_key(_LINK, entry.height, entry.hash))

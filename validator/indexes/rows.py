@@ -1,6 +1,7 @@
 """One index's database, behind a buffer that a thread writes out."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from operator import itemgetter
 from pathlib import Path
 
@@ -55,14 +56,17 @@ class RowStore:
         """Start writing the buffer, once the write before has ended. If that one failed, raise its error."""
         self._wait()
         if self._buffer or mark != self.mark:
-            self._leaving, self.mark = self._buffer, mark
-            self._buffer, self._buffer_bytes = {}, 0
-            self._write = self._thread.submit(self._write_out, self._leaving, mark)
+            rows = self._leaving = self._buffer
+            self._buffer, self._buffer_bytes, self.mark = {}, 0, mark
+            # The batch is filled here, since another thread would wait for the interpreter after each row.
+            with ExitStack() as batch:
+                put, _ = batch.enter_context(self._database.writing(len(rows), mark))
+                for key in sorted(rows, key=_first_byte):  # LevelDB is faster when neighbours come together
+                    put(key, rows[key])
+                self._write = self._thread.submit(self._write_out, batch.pop_all())
 
-    def _write_out(self, rows: Rows, mark: bytes) -> None:
-        with self._database.writing(len(rows), mark) as (put, _):
-            for key in sorted(rows, key=_first_byte):  # LevelDB is faster when neighbours come together
-                put(key, rows[key])
+    def _write_out(self, batch: ExitStack) -> None:
+        batch.close()
         self._leaving = {}
 
     def _wait(self) -> None:

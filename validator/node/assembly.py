@@ -2,10 +2,13 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
+from typing import cast
 
 import trio
 
 from p2p.compact.spares import Spares
+from p2p.filters import FilterServer
+from p2p.view import ServedChain
 from script.transaction import Transaction
 from validator.chain.chain import Chain
 from validator.indexes.index import Index
@@ -52,6 +55,10 @@ class FullNode(Node):
         self.indexes = Indexes(chain, settings.indexes)
         on_close.callback(self.indexes.close)
         nursery.start_soon(self._catch_up_indexes)
+        offered = self.indexes.filters if settings.indexes.peerblockfilters else None
+        self.engine.add(
+            FilterServer(cast(ServedChain, self.peer_view), self.networking.server.may_serve, offered)
+        )
 
         self.pool = Mempool(chain.view, self.clock, settings.pool)
         self.admission = Admission(self.pool, chain.scripts)

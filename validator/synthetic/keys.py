@@ -8,15 +8,13 @@ distinct points, and no verifier looks for a nonce that it has seen before.
 import random
 from typing import Any, NamedTuple
 
-from coincurve._libsecp256k1 import ffi, lib
-from coincurve.context import GLOBAL_CONTEXT
-
 from script.curve import ORDER
 from script.hashes import tagged_hash
+from script.secp256k1 import ffi, lib, secret_context
 
 NONCE_POOL = 16_381  # a prime, so that no rhythm in a chain pairs a key with the same nonce
 
-_CONTEXT = GLOBAL_CONTEXT.ctx
+_CONTEXT = secret_context()
 _HALF_ORDER = ORDER // 2
 _challenge = tagged_hash("BIP0340/challenge")
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from validator.indexes.filters import FilterIndex
 
 # One step of a scan ends at whichever of these comes first.
-_STEP_BLOCKS, _STEP_FILTER_BYTES, _STEP_HASHES = 10_000, 8 << 20, 2_000_000
+_STEP_BLOCKS, _STEP_FILTER_BYTES, _STEP_HASHES = 10_000, 2 << 20, 200_000
 
 
 def getindexinfo(context: Context, index_name: str = "") -> Facts:
@@ -134,10 +134,10 @@ def _search(
 
     pairs, size = [], 0
     for entry in entries:
-        if not (encoded := filters.filter(entry)):
+        if not (coded := filters.coded_set(entry)):
             raise RpcError(ErrorCode.MISC, f"Filter not found. The chain left {entry} during the scan.")
-        pairs.append((entry.hash, encoded))
-        if (size := size + len(encoded)) > _STEP_FILTER_BYTES:
+        pairs.append((entry.hash, coded))
+        if (size := size + len(coded.encoded)) > _STEP_FILTER_BYTES:
             break
     found = []
     for entry in (entries[place] for place in matching(pairs, scripts)):
