@@ -38,7 +38,8 @@ _FELL_BACK = "Unable to make chosen address type, please ensure no uncompressed 
 
 
 def validateaddress(context: Context, address: str) -> Facts:
-    """Whether this is an address of the network. If so, its script; if not, why, and where the typos are."""
+    """Return information about the given bitcoin address. That is its script if it is an address of this
+    network, and otherwise why it is not, and where the typos are."""
     try:
         script = script_of(address, context.network)
     except AddressError as error:
