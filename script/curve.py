@@ -1,14 +1,13 @@
-"""One check at a time on secp256k1, by the libsecp256k1 inside coincurve.
+"""One check at a time on secp256k1, by libsecp256k1.
 
-coincurve's own classes hash again, refuse high S, skip length checks and allocate on each call, so this
-module uses its binding of the C library directly.
+A binding's own classes hash again, refuse high S, skip length checks and allocate on each call, so this
+module calls the C library directly.
 """
 
 from typing import Any
 
-from coincurve._libsecp256k1 import ffi, lib
-
 from script.der import is_strict_der, parse_lax_der
+from script.secp256k1 import ffi, lib
 
 ORDER = 0xFFFFFFFF_FFFFFFFF_FFFFFFFF_FFFFFFFE_BAAEDCE6_AF48A03B_BFD25E8C_D0364141
 KEY_CACHE_SIZE = 8192

@@ -5,10 +5,10 @@ import os
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from script.binding import BINDING, IS_INSTALLED
 from script.hashes import from_hex, to_hex
 from storage.datadir import STATUS_FILE, Datadir, write_json
 from storage.errors import DatadirInUse, StorageError
@@ -177,9 +177,9 @@ def _blank(datadir: Datadir, marker: dict[str, Any]) -> Status:
         "chainstate_generation_id": marker.get("generation"),
         "chainstate_status": "initializing" if marker else "missing",
         "chainstate_utxo_count": 0,
-        "native_crypto_backend": "coincurve",
-        "native_crypto_available": find_spec("coincurve") is not None,
-        "taproot_tweak_backend": "coincurve",
+        "native_crypto_backend": BINDING,
+        "native_crypto_available": IS_INSTALLED,
+        "taproot_tweak_backend": BINDING,
         "block_gap_count": 0,
         "current_blocker": None,
         "last_error": None,
