@@ -18,7 +18,7 @@ from benchmarks.measure import T4NODE, Run, measure, t4node
 from benchmarks.report import heading, row
 from benchmarks.shapes import block_file
 from tests.support.bitcoind import NO_BITCOIND, command_line, find_bitcoind, running_bitcoind
-from validator.chain.chain import DEFAULT_DBCACHE
+from validator.chain.defaults import MOST_CACHE
 
 CHAINS = {
     "mix-reused": "100k mix, reused keys",
@@ -33,7 +33,7 @@ CHAINS = {
     "empty": "150,000 empty blocks",
 }
 BUSY_CHAINS = ("mix-reused", "mix-fresh", "5k")
-CORE_CACHE = f"-dbcache={DEFAULT_DBCACHE}"
+CORE_CACHE = f"-dbcache={MOST_CACHE}"
 
 Side = Callable[[Path], Run]  # given an empty folder
 

@@ -16,6 +16,7 @@ from script.block import header_of
 from storage.errors import Damaged, StorageError
 from validator.chain.committer import Committer
 from validator.chain.connector import Connector
+from validator.chain.defaults import MOST_CACHE
 from validator.chain.events import Events
 from validator.chain.pipeline import Body, Pipeline
 from validator.chain.scripts import ScriptChecker
@@ -29,7 +30,6 @@ from validator.clock import Clock
 from validator.consensus.networks import Network
 from validator.consensus.spending import script_flags_for
 
-DEFAULT_DBCACHE = 1024  # MiB
 POLL_SECONDS = 0.1  # a long reorganisation hands back control this often
 
 
@@ -44,13 +44,13 @@ class Chain:
         root: str | PathLike[str],
         network: Network,
         workers: int = 0,
-        dbcache: float = DEFAULT_DBCACHE,
+        dbcache: float = MOST_CACHE,
         clock: Callable[[], float] | None = None,
         store: Store | None = None,
     ) -> None:
         """Open `root`/<network>, creating it if need be, or take over a `store` that is open already.
 
-        With no `workers`, this process does their work.
+        With no `workers`, this process does their work. `dbcache` is in MiB.
         """
         with ExitStack() as stack:
             self.store = store = store or Store(Path(root), network)

@@ -87,7 +87,7 @@ class Entry(Link):
 
     def record(self) -> Record:
         facts = (self.failed, self.stored, self.has_oversize_output, self.tx_count)
-        return (self.height, self.hash, self.header, *facts, self.body or NOWHERE, self.undo or NOWHERE)
+        return Record(self.height, self.hash, self.header, *facts, self.body or NOWHERE, self.undo or NOWHERE)
 
 
 class _Contest:
