@@ -6,7 +6,6 @@ from typing import cast
 
 import trio
 
-from p2p.compact.spares import Spares
 from p2p.filters import FilterServer
 from p2p.view import ServedChain
 from script.transaction import Transaction
@@ -21,6 +20,7 @@ from validator.mempool.pool import Mempool
 from validator.mining.templates import Miner
 from validator.node.activity import Activity
 from validator.node.commands import Commands
+from validator.node.compact import CompactBlocks
 from validator.node.node import Node, started
 from validator.node.relay import Relay, next_rebroadcast
 from validator.node.scheduler import Scheduler
@@ -69,8 +69,9 @@ class FullNode(Node):
         on_close.callback(self.persistence.save_at_exit)
         self.estimator = self._start_estimator() if settings.pool.estimate_fees else None
 
-        spares = Spares()
-        self.relay = Relay(self, self.admission, self.follower, self._prepare_then, spares.add)
+        compact = CompactBlocks(self, self.pool)
+        on_close.callback(compact.subscription.cancel)
+        self.relay = Relay(self, self.admission, self.follower, self._prepare_then, compact.spares.add)
         nursery.start_soon(self.relay.keep_working)
         self.scheduler.every(next_rebroadcast, self.relay.rebroadcast)
         on_close.callback(self.relay.subscription.cancel)

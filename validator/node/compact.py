@@ -1,0 +1,56 @@
+"""Joins the pool and the chain to the parts of the protocol that send and receive compact blocks."""
+
+from typing import cast
+
+from p2p import limits
+from p2p import view as peer_view
+from p2p.compact.rebuilding import Rebuilt
+from p2p.compact.receiver import CompactReceiver
+from p2p.compact.sender import CompactSender
+from p2p.compact.spares import Spares
+from script.block import Header
+from script.transaction import Transaction
+from validator.chain.contents import Need
+from validator.chain.events import Connected, Event
+from validator.consensus.blocks import is_mutated
+from validator.mempool.entry import Entry
+from validator.mempool.pool import Mempool, Removal
+from validator.node.node import Node
+
+
+class CompactBlocks:
+    """Compact blocks for one node. The workers are asked for nothing until the first sync is over."""
+
+    def __init__(self, node: Node, pool: Mempool) -> None:
+        self.spares = Spares()
+        self._node = node
+        engine, networking, chain = node.engine, node.networking, cast(peer_view.ChainView, node.peer_view)
+        self._sender = engine.add(CompactSender(chain, networking.server, networking.announcer))
+        stocks, has_pool = (pool.by_wtxid, self.spares.by_wtxid), engine.options.relay_transactions
+        engine.add(
+            CompactReceiver(
+                chain, node.headers, node.downloader, self._sender, stocks, self._is_intact, has_pool
+            )
+        )
+        pool.on_removed.append(self._keep_if_replaced)
+        self.subscription = node.chain.view.subscribe(self._hear, self._needs())
+
+    def _needs(self) -> Need:
+        return Need.NOTHING if self._node.peer_view.initial_download else Need.WTXIDS | Need.OFFSETS
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Connected) and not self._node.peer_view.initial_download:
+            self._sender.keep(event.entry, event.contents)
+            self.subscription.needs = self._needs()
+
+    def _keep_if_replaced(self, entry: Entry, why: Removal) -> None:
+        if why is Removal.REPLACED:
+            self.spares.add(entry.txid, entry.wtxid, entry.raw)
+
+    def _is_intact(self, entry: peer_view.Entry, block: Rebuilt) -> bool:
+        # A few bytes of short ids can name far more of the pool than any block holds.
+        if sum(len(tx.raw) for tx in block.transactions) > limits.MAX_PAYLOAD:
+            return False
+        header, coinbase = Header.parse(block.header), Transaction.parse(block.transaction(0))
+        txids = [tx.txid for tx in block.transactions]
+        return not is_mutated(header, coinbase, txids, block.wtxids, entry.height, self._node.chain.network)
