@@ -112,7 +112,7 @@ def _observe(node: Running, port: int, folder: Path, seconds: float, tip: int) -
             time.sleep(0.2)
     busy = (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - started)
     run = measure(t4node("sync", folder, f"--connect={HOST}:{port}", "--workers=1"))
-    if run.json()["validated_height"] != tip:
+    if run.json()["height"] != tip:
         raise click.ClickException(f"the honest node did not reach the tip: {run.output}")
     peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1_024
     return [

@@ -1,7 +1,9 @@
-"""What inbound peers may cost us together, in memory and in file descriptors."""
+"""What inbound peers may cost us together, in memory, time and file descriptors."""
 
 import logging
 import resource
+
+import trio
 
 from p2p import limits
 from p2p.errors import Disconnect
@@ -9,6 +11,25 @@ from p2p.peer import Peer
 from p2p.permissions import Permission
 
 log = logging.getLogger(__name__)
+
+
+def _is_stranger(peer: Peer) -> bool:
+    return peer.inbound and Permission.NOBAN not in peer.permissions
+
+
+class TimeBudget:
+    """Inbound peers that keep us busy queue for their turns, and one is served in each round of the loop.
+
+    So however many there are, other peers, the chain and RPC wait for no more than one of them at a time.
+    """
+
+    def __init__(self) -> None:
+        self._queue = trio.Lock()
+
+    async def wait_for_turn(self, peer: Peer) -> None:
+        if peer.work.balance(trio.current_time()) < 0 and _is_stranger(peer):
+            async with self._queue:  # the next in line runs only in the next round
+                pass
 
 
 class BufferBudget:
@@ -23,7 +44,7 @@ class BufferBudget:
         self._total = 0
 
     def report(self, peer: Peer, size: int) -> None:
-        counts = peer.inbound and not peer.ended and Permission.NOBAN not in peer.permissions
+        counts = _is_stranger(peer) and not peer.ended
         if size <= limits.SMALL_BUFFER_BYTES or not counts:
             self._total -= self._large.pop(peer, 0)
             return

@@ -1,16 +1,20 @@
 """Moving bytes between one stream and the engine."""
 
+import contextlib
 from collections.abc import Callable
+from typing import TypeVar
 
 import trio
 
 from p2p import limits
-from p2p.budget import BufferBudget
+from p2p.budget import BufferBudget, TimeBudget
 from p2p.engine import END_OF_INPUT, Engine
 from p2p.errors import Disconnect, Stopping
 from p2p.messages import COMMANDS, Message
 from p2p.peer import Peer
 from p2p.transport import Transport
+
+T = TypeVar("T")
 
 _CHUNK = 1 << 18
 
@@ -38,14 +42,16 @@ class Connection:
         peer: Peer,
         stream: trio.abc.Stream,
         transport: Transport,
-        budget: BufferBudget,
+        buffers: BufferBudget,
+        time: TimeBudget,
         on_activity: Callable[[], None],
     ) -> None:
         self._engine = engine
         self._peer = peer
         self._stream = stream
         self._transport = transport
-        self._budget = budget
+        self._buffers = buffers
+        self._time = time
         self._on_activity = on_activity
         self._sendable = Signal()
         self._released = Signal()
@@ -63,7 +69,7 @@ class Connection:
         finally:
             self._peer.drop(Stopping("we are stopping"))
             self._transport.close()
-            self._budget.report(self._peer, 0)
+            self._buffers.report(self._peer, 0)
             self._engine.disconnect(self._peer)
             self._on_activity()
             await trio.aclose_forcefully(self._stream)
@@ -91,11 +97,19 @@ class Connection:
             peer.drop(reason)
 
     async def _deliver_all(self) -> None:
-        while self._deliver():
+        while await self._in_turn(self._deliver):
             if self._peer.waiting:
                 await self._released.wait()
             else:
                 await trio.lowlevel.checkpoint()
+
+    async def _in_turn(self, work: Callable[[], T]) -> T:
+        await self._time.wait_for_turn(self._peer)
+        started = trio.current_time()
+        result = work()
+        now = trio.current_time()
+        self._peer.work.spend(now - started, now)
+        return result
 
     def _take(self, data: bytes | bytearray) -> bool:
         if data:
@@ -132,21 +146,27 @@ class Connection:
         return message
 
     async def _write(self) -> None:
-        engine, peer = self._engine, self._peer
-        try:
+        # If the line breaks, the reader finds the same, once it has handed on what came before.
+        with contextlib.suppress(trio.BrokenResourceError):
             while True:
-                while data := self._gather():
-                    self._sending = len(data)
-                    self._report()
-                    await self._stream.send_all(data)
-                    peer.bytes_sent += len(data)
-                    peer.sent_at, peer.last_send_time = engine.now(), engine.clock()
-                    engine.stats.bytes_sent += len(data)
-                    self._sending = 0
-                    self._report()
-                await self._sendable.wait()
-        except trio.BrokenResourceError:
-            pass  # the reader finds the same, once it has handed on what came before
+                if not (self._has_output() and await self._send_some()):
+                    await self._sendable.wait()
+
+    async def _send_some(self) -> bool:
+        engine, peer = self._engine, self._peer
+        if data := await self._in_turn(self._gather):
+            self._sending = len(data)
+            self._report()
+            await self._stream.send_all(data)
+            peer.bytes_sent += len(data)
+            peer.sent_at, peer.last_send_time = engine.now(), engine.clock()
+            engine.stats.bytes_sent += len(data)
+            self._sending = 0
+            self._report()
+        return bool(data)
+
+    def _has_output(self) -> bool:
+        return self._peer.has_output or not self._peer.ready  # or the transport may have a handshake
 
     def _gather(self) -> bytearray:
         """Many small messages go out in one system call."""
@@ -160,4 +180,4 @@ class Connection:
         return data
 
     def _report(self) -> None:
-        self._budget.report(self._peer, self._transport.buffered + self._peer.buffered + self._sending)
+        self._buffers.report(self._peer, self._transport.buffered + self._peer.buffered + self._sending)

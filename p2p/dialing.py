@@ -104,7 +104,7 @@ class NamedPeers(Part):
             return
         assert peer.ended
         if not peer.ready:
-            unheard = type(peer.ended) is Disconnect and not peer.bytes_received
+            unheard = type(peer.ended) is Disconnect and not peer.received_by_command
             self._failed(named, Disconnect(_HUNG_UP) if unheard else peer.ended)
             return
         named.last_peer, named.last_error = peer, peer.ended

@@ -128,7 +128,7 @@ class Engine:
             return False
         peer.waiting, peer.surcharge = None, 0
         try:
-            if self._route(peer, command, payload):
+            if self._route(peer, command, payload) and not peer.surcharge:
                 return True
         except Malformed as error:
             log.debug("%s: ignoring %s", peer, error)

@@ -1,11 +1,14 @@
 """Routing the items of inv, getdata and notfound messages by their type."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from p2p import limits, messages
 from p2p.messages import Item, Message
 from p2p.part import ItemsHandler, Part, Routes, Supplier
 from p2p.peer import Peer
+
+_USUAL_ITEMS = 1_000  # Core sends no more at once, except in answer to `mempool`
 
 
 class InventoryRouter(Part):
@@ -25,27 +28,39 @@ class InventoryRouter(Part):
         return Routes({"inv": self._on_inv, "notfound": self._on_notfound, "getdata": self._on_getdata})
 
     def _on_inv(self, peer: Peer, payload: bytes) -> bool:
-        return _share_out(peer, list(messages.parse_inventory(payload)), self._inv)
+        return _share_out(peer, list(_items(peer, payload)), self._inv)
 
     def _on_notfound(self, peer: Peer, payload: bytes) -> bool:
         if len(payload) > limits.MAX_INVENTORY * messages.ITEM_SIZE:
             return False  # it cannot be an answer, but Core does not mind it
-        return _share_out(peer, list(messages.parse_inventory(payload)), self._notfound)
+        return _share_out(peer, list(_items(peer, payload)), self._notfound)
 
     def _on_getdata(self, peer: Peer, payload: bytes) -> None:
-        items = messages.parse_inventory(payload)
+        items = _items(peer, payload)
         peer.answer(self._answers(peer, items), requests=1 + len(payload) // messages.ITEM_SIZE)
 
     def _answers(self, peer: Peer, items: Iterable[Item]) -> Iterator[Message]:
         missing: list[Item] = []
         for item in items:
             if supplier := self._suppliers.get(item[0]):
-                if (answer := supplier(peer, item)) is None:
+                replies = _queued(supplier(peer, item))
+                if replies is None:
                     missing.append(item)
-                else:
-                    yield from answer
+                while replies:  # so that no block stays here while the peer is slow to take its copy
+                    yield replies.popleft()
         if missing:
             yield messages.items_message("notfound", missing)
+
+
+def _queued(replies: Sequence[Message] | None) -> deque[Message] | None:
+    return None if replies is None else deque(replies)
+
+
+def _items(peer: Peer, payload: bytes) -> Iterator[Item]:
+    items, count = messages.parse_inventory(payload), len(payload) // messages.ITEM_SIZE
+    if count > _USUAL_ITEMS:
+        peer.surcharge = count // 4
+    return items
 
 
 def _share_out(peer: Peer, items: list[Item], tables: list[Mapping[int, ItemsHandler]]) -> bool:

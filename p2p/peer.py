@@ -100,7 +100,8 @@ class Peer:
     least_ping_seconds: float | None = None
 
     chatter: Allowance = field(default_factory=lambda: Allowance(*limits.CHATTER))
-    surcharge: int = 0  # a handler sets it for a message that costs us more than its size suggests
+    work: Allowance = field(default_factory=lambda: Allowance(*limits.WORK_SECONDS))
+    surcharge: int = 0  # a handler sets it for a costly message, which is then chatter even if wanted
     waiting: Message | None = None  # received, and held back
     _holds: dict[str, tuple[Callable[[], object], Collection[str]]] = field(default_factory=dict)
     _outbox: deque[Message] = field(default_factory=deque)
@@ -147,6 +148,10 @@ class Peer:
         )
 
     # Output
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self._outbox or self._answers)
 
     def send(self, message: Message) -> None:
         if self._outbox_bytes > limits.SEND_QUEUE_BYTES:

@@ -12,7 +12,7 @@ import trio
 
 from p2p import limits
 from p2p.address import Address
-from p2p.budget import BufferBudget, connections_within_descriptors
+from p2p.budget import BufferBudget, TimeBudget, connections_within_descriptors
 from p2p.connection import Connection
 from p2p.engine import Engine
 from p2p.errors import CannotListen, Disconnect, Unanswered
@@ -65,7 +65,7 @@ class Swarm:
         self._magic = magic
         self._dialer = dialer
         self._on_activity = on_activity
-        self._budget = BufferBudget()
+        self._budgets = BufferBudget(), TimeBudget()
         self._salt = secrets.token_bytes(16)
 
     def connected(self, *types: ConnectionType) -> list[Peer]:
@@ -195,7 +195,7 @@ class Swarm:
     async def _talk(self, peer: Peer, stream: trio.abc.Stream, transport: Transport) -> None:
         if ends := _ends(stream):
             peer.local_address = ends[0]
-        connection = Connection(self.engine, peer, stream, transport, self._budget, self._on_activity)
+        connection = Connection(self.engine, peer, stream, transport, *self._budgets, self._on_activity)
         peer.wake()
         await connection.run()
 
