@@ -1,16 +1,18 @@
 """`make worst`: the inputs that are built to cost most, beside bitcoind.
 
-Each case is a chain that both import as whole processes, so start-up counts.
+Each costly spend ends a chain that both import as whole processes, so start-up counts. The cases that burden
+the chain and not the scripts are in `worst_chain`.
 """
 
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import click
 
+from benchmarks import worst_chain
 from benchmarks.kernel import time_both
 from benchmarks.measure import measure, t4node
 from benchmarks.report import heading, row
@@ -59,9 +61,15 @@ def spend_row(name: str, runs: int) -> str:
 
 
 def report(texts: Sequence[str], runs: int) -> Iterator[str]:
-    if names := [name for name in SPENDS if not texts or any(text in name for text in texts)]:
+    def chosen(names: Iterable[str]) -> list[str]:
+        return [name for name in names if not texts or any(text in name for text in texts)]
+
+    if names := chosen(SPENDS):
         yield heading("Block", "`import`", "Core", "Ratio (range)", "Script CPU", "Memory", "Core's")
         yield from (spend_row(name, runs) for name in names)
+    if names := chosen(worst_chain.CASES):
+        yield worst_chain.HEADING
+        yield from (worst_chain.CASES[name]() for name in names)
 
 
 @click.command()

@@ -29,10 +29,6 @@ def hash256(data: bytes) -> bytes:
     return outer.digest()
 
 
-def sha1(data: bytes) -> bytes:
-    return hashlib.sha1(data).digest()
-
-
 def _hash_after(prefix: Hasher) -> Callable[[bytes], bytes]:
     resume = prefix.copy
 
@@ -67,6 +63,7 @@ def _bundled_ripemd160() -> Callable[[bytes], bytes]:
 
 
 ripemd160: Final = find_ripemd160()
+sha1: Final = _hash_after(hashlib.sha1())
 
 
 def hash160(data: bytes) -> bytes:

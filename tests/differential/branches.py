@@ -13,6 +13,7 @@ MODULES = [
     "interpreter",
     "operations",
     "signatures",
+    "script_code",
     "verify",
     "taproot",
     "sighash",

@@ -17,6 +17,7 @@ from tests.differential.tape import Tape
 from tests.differential.targets import BlockBytes, Spending, from_json, to_json
 from tests.support.data import SPENDS, data_blocks, data_lines
 from tests.support.scripts import Draft
+from tests.support.work import need_source
 from validator.synthetic.chains import build_chain
 
 COMPARISONS = 150_000
@@ -99,12 +100,14 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_found(monkeypatch, fault):
+    need_source()
     monkeypatch.setattr(*FAULTS[fault])
     with pytest.raises(Disagreement):
         run_until(COMPARISONS)
 
 
 def test_a_finding_is_shrunk_into_a_fixture(monkeypatch, tmp_path):
+    need_source()
     with monkeypatch.context() as faulty:
         faulty.setattr(*FAULTS["negative zero is true"])
         tape = next(filter(harness.fails, islice(tapes(0), 20_000)))

@@ -15,6 +15,9 @@ PARTS = {
 # Conditions and calls are also taken apart here. Elsewhere only refusals and bounds are.
 RULES = ["validator/consensus/*.py", "script/batch.py", "script/script_code.py", *PARTS]
 RULES += ["validator/policy/*.py"]
+# So are they in these functions, which hold the other shortcuts.
+SHORTCUTS = {"verify_input", "_verify_p2wpkh", "signs_witness_script", "_could_match", "_signed_part"}
+SHORTCUTS |= {"_false_unless_nullfail", "Leaf.__init__", "Verifier.ecdsa", "coverage_of", "witness_size"}
 SCRIPTS = ["script/*.py"]
 NO_RULES = {"script/trace.py", "validator/consensus/rejection.py", "validator/policy/refusal.py"}
 
@@ -48,6 +51,14 @@ BYPASSED = {
     ("validator/chain/tree.py", "HeaderTree.accept", "check_proof_of_work", "None"),
     ("validator/chain/tree.py", "HeaderTree.accept", "check_header_in_context", "None"),
     ("script/batch.py", "BatchVerifier._sum_is_zero", "urandom", "(1).to_bytes(16) * self.pending"),
+    (
+        "script/taproot.py",
+        "read_leaf",
+        ".get",
+        "next((v for k, v in _recent_leaves.items() if k[0] == script), None)",
+    ),
+    ("script/script_code.py", "ScriptCode.digest", "coverage_of", "0"),
+    ("script/sighash.py", "finish_digest", ".copy", "midstate"),
     ("validator/chain/scripts.py", "_Runner.run", "has_valid_scripts", "None"),
     ("validator/chain/scripts.py", "_receipt", "pack_u32", "b''"),
     ("validator/chain/scripts.py", "_receipt", "output_of", "b''"),
@@ -95,8 +106,8 @@ def _definitions(tree):
             yield node.name, node
         elif isinstance(node, ast.ClassDef):
             yield from ((f"{node.name}.{name}", method) for name, method in _definitions(node))
-        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            yield node.targets[0].id, node
+        elif isinstance(node, ast.Assign):
+            yield ast.unparse(node.targets[0]), node
         elif isinstance(node, ast.AnnAssign) and node.value:
             yield node.target.id, node
 
@@ -164,7 +175,7 @@ def _in_function(file, name, function, rules):
                 yield f"bypasses {call}", node, replacement
         if any(map(Path(file).match, RULES + SCRIPTS)) or name == "HeaderTree.accept":
             yield from _refusals_and_bounds(node)
-        if any(map(Path(file).match, RULES)):
+        if any(map(Path(file).match, RULES)) or name in SHORTCUTS:
             yield from _conditions_and_calls(node, rules)
 
 

@@ -4,7 +4,7 @@ import ast
 
 from tests.consensus.rules_page import rules_by_phase
 from tests.mutation.equivalent import EQUIVALENT
-from tests.mutation.mutants import BYPASSED, CREDULOUS, LIMITS, ROOT, SPOILED, find_mutants
+from tests.mutation.mutants import BYPASSED, CREDULOUS, LIMITS, ROOT, SHORTCUTS, SPOILED, find_mutants
 
 MUTANTS = find_mutants()
 NAMES = {mutant.name for mutant in MUTANTS}
@@ -19,7 +19,7 @@ def test_every_mutant_changes_its_file_and_still_parses():
 def test_every_named_fault_finds_its_place():
     assert {f"{file} {name}: accepts everything" for file, name in CREDULOUS} <= NAMES
     assert {f"{file} {name}: bypasses {call}" for file, name, call, _ in BYPASSED} <= NAMES
-    assert {mutant.function for mutant in MUTANTS} >= LIMITS
+    assert {mutant.function for mutant in MUTANTS} >= LIMITS | SHORTCUTS
     spoiled = {(mutant.file, mutant.node.value) for mutant in MUTANTS if mutant.change.startswith("spoils")}
     assert spoiled == {(file, value) for file, values in SPOILED.items() for value in values}
 

@@ -4,6 +4,7 @@ from script import flags, hashes, script_code, sighash
 from tests.differential.harness import compare
 from tests.differential.spends import case_of
 from tests.support.scripts import Draft, Program, outcome
+from tests.support.work import need_source
 
 
 @pytest.fixture
@@ -22,6 +23,7 @@ def verdict():
 @pytest.fixture
 def hashed(monkeypatch):
     """The size of everything that goes into SHA-256."""
+    need_source()
     sizes = []
 
     class Counting:

@@ -2,10 +2,19 @@
 
 import sys
 
+import pytest
+
+from script.build import build_name
 from script.curve import Verifier
 from script.flags import CONSENSUS
 from script.machine import Machine
 from tests.support.scripts import outcome
+
+
+def need_source():
+    """Compiled code has no lines to count, and its names are bound for good."""
+    if build_name() != "pure":
+        pytest.skip("this test reaches into code that is compiled here")
 
 
 class Digests(Verifier):
@@ -25,6 +34,7 @@ class Digests(Verifier):
 
 def lines_run(hasher, verifier=None):
     """Of Python, to verify the first input, which must be valid."""
+    need_source()
     count = 0
 
     def note(frame, event, argument):

@@ -1,0 +1,111 @@
+"""Forgeries aimed at each shortcut in `script`. The batch has its own file, and so has the script code."""
+
+from itertools import product
+
+import pytest
+
+from script import flags, taproot
+from script.batch import BatchVerifier
+from script.curve import ORDER
+from script.hashes import hash160
+from script.machine import Machine
+from script.numbers import decode_number, encode_number
+from script.templates import pay_to_pubkey_hash
+from script.transaction import serialize_witness, witness_size
+from tests.support.scripts import KEYS, NATIVE, NESTED, TAPSCRIPT, Draft, Program, asm, der, outcome
+
+KEY = KEYS[1]
+EVERY_FLAG = sum(flags.BY_NAME.values())
+FLAG_SETS = [flags.P2SH | flags.WITNESS, flags.CONSENSUS, EVERY_FLAG]
+FLAG_SETS += [flags.CONSENSUS | flag for flag in flags.BY_NAME.values() if not flag & flags.CONSENSUS]
+
+
+def p2wpkh_forgeries():
+    """As (key hash, witness). Each key is given with the right hash and with a wrong one."""
+    hasher = Draft().hasher()
+    for key in (KEY.public, KEY.uncompressed, KEY.hybrid, KEY.xonly, b"", bytes(520), bytes(521)):
+        key_hash = hash160(key)
+        code = pay_to_pubkey_hash(key_hash)
+        r, s = KEY.numbers(hasher.segwit(0, code, 1))
+        sigs = [der(r, s), der(r, ORDER - s), der(r, s ^ 1), der(r, s, 2), der(r, s, padding=1), b"", b"\x01"]
+        sigs += [KEY.ecdsa(hasher.segwit(0, code, 0x44), 0x44), KEY.ecdsa(hasher.legacy(0, code, 1))]
+        sigs += [KEY.ecdsa(hasher.segwit(0, asm(0, key_hash), 1)), KEYS[2].ecdsa(hasher.segwit(0, code, 1))]
+        sigs += [
+            der(r, s)[:-1].ljust(size, b"\x01") for size in (520, 521)
+        ]  # fine before BIP66, but for size
+        for sig, given in product(sigs, (key_hash, hash160(key_hash))):
+            yield given, [sig, key]
+
+
+@pytest.mark.parametrize("wrapper", [NATIVE, NESTED])
+def test_p2wpkh_ends_as_its_script_does(wrapper, verdict):
+    """With a tracer the script really runs. The kernel has its say too."""
+    seen = set()
+    for key_hash, witness in p2wpkh_forgeries():
+        draft = Draft().spend(Program(wrapper, asm(0, key_hash), witness))
+        verdict(draft)
+        for chosen in FLAG_SETS if wrapper == NATIVE else FLAG_SETS[:3]:
+            ran = outcome(draft.hasher(), machine=Machine(chosen, tracer=lambda m, role: m.instructions))
+            assert outcome(draft.hasher(), flags=chosen) == ran
+            seen.add(ran)
+    consensus = {"OK", "EVAL_FALSE", "EQUALVERIFY", "PUSH_SIZE", "SIG_DER"}
+    assert seen == consensus | {"NULLFAIL", "SIG_HIGH_S", "SIG_HASHTYPE", "PUBKEYTYPE", "WITNESS_PUBKEYTYPE"}
+
+
+def test_p2wpkh_is_segwit_whatever_ran_before_it():
+    machine, draft = Machine(flags.CONSENSUS | flags.WITNESS_PUBKEYTYPE), Draft(inputs=2)
+    draft.spend(Program(NATIVE, asm(0, hash160(KEY.uncompressed)), [b"", KEY.uncompressed]), 1)
+    assert [outcome(draft.hasher(), n, machine=machine) for n in range(2)] == ["OK", "WITNESS_PUBKEYTYPE"]
+
+
+def leaf_forgeries():
+    """Each reuses the script or the control block of the spend that comes first."""
+    output, _, (script, control) = Program(TAPSCRIPT, asm(1), path=bytes(32)).wrapped()
+    yield output, [script, control]
+    yield asm(1, KEY.xonly), [script, control]
+    yield output, [asm(2), control]
+    yield output, [script + control[:32], control[32:]]
+    for place, bit in ((0, 1), (0, 2), (1, 1), (64, 1)):
+        yield output, [script, control[:place] + bytes([control[place] ^ bit]) + control[place + 1 :]]
+    yield output, [script, control[:33]]
+
+
+def test_a_kept_leaf_vouches_for_nothing(verdict):
+    for _ in range(2):  # the second time, the forgeries have been kept too
+        for number, (output, witness) in enumerate(leaf_forgeries()):
+            program, batch = Program(NATIVE, output, witness), BatchVerifier(min_batch=1)
+            assert verdict(program) == ("WITNESS_PROGRAM_MISMATCH" if number else "OK")
+            deferred = outcome(Draft().spend(program).hasher(), machine=Machine(flags.CONSENSUS, batch))
+            assert (deferred == "OK" and batch.settle()) == (number == 0)
+
+
+def test_a_kept_leaf_runs_again_on_each_spends_own_stack(verdict):
+    answers = [verdict(Program(TAPSCRIPT, asm("5 EQUAL"), [item])) for item in (b"\x05", b"\x06", b"\x05")]
+    assert answers == ["OK", "EVAL_FALSE", "OK"]
+
+
+def test_only_so_many_small_leaves_are_kept():
+    control = b"\xc0" + KEY.xonly
+    assert taproot.read_leaf(bytes(767), control) is taproot.read_leaf(bytes(767), control)
+    assert taproot.read_leaf(bytes(768), control) is not taproot.read_leaf(bytes(768), control)
+    sizes = {len(taproot._recent_leaves) for n in range(2100) if taproot.read_leaf(n.to_bytes(2), control)}
+    assert max(sizes) == 1024
+
+
+def test_a_witness_is_as_long_as_its_serialisation():
+    for count, size in product((0, 1, 252, 253), (0, 252, 253, 0xFFFF, 0x10000)):
+        witness = [bytes(size), *[b""] * count]
+        assert witness_size(witness) == len(serialize_witness(witness))
+
+
+def test_small_numbers_are_like_any_other():
+    for n in range(-300, 300):
+        item = encode_number(n)
+        assert len(item) == (n != 0) + (abs(n) > 127) and decode_number(item, minimal=1) == n
+        assert int.from_bytes(item, "little") == abs(n) + (n < 0) * (128 if len(item) == 1 else 32768)
+    assert [decode_number(item) for item in (b"\x00", b"\x80")] == [0, 0]
+
+
+def test_a_witness_program_that_starts_with_zero_may_still_be_false(verdict):
+    programs = {bytes(2): "EVAL_FALSE", b"\x00\x80": "EVAL_FALSE", b"\x00\x01": "OK", b"\x80\x00": "OK"}
+    assert {program: verdict(Program(NATIVE, asm(2, program))) for program in programs} == programs
