@@ -33,7 +33,6 @@ _BY_FUNCTION = {
         "takes not all(coins) as False": "the block is applied, then unwound when its worker rejects it",
         "takes not all(coins) or self._network.bip34 > 1 as True": SHORTCUT,
         "shifted to self._network.bip34 >= 1": SHORTCUT,
-        "takes clashes as True": SHORTCUT,
     },
     "validator/consensus/effects.py block_effects": {
         "takes sequence < SEQUENCE_DISABLE and sequence & SEQUENCE_IS_TIME as True": SHORTCUT,
