@@ -160,7 +160,7 @@ class Admission:
         except Refusal as refusal:
             raise replacement.for_a_sibling(refusal) if candidate.evicts_sibling else refusal from None
         proposal.check_clusters(options)
-        proposal.check_diagram()
+        proposal.check_diagram(self.pool.graph)
         ancestors = [ancestor.txid for ancestor in entry.ancestors()]
         replacement.spends_nothing_that_it_replaces(
             entry.txid, ancestors, {c.txid for c in candidate.conflicts}
@@ -230,7 +230,7 @@ class Admission:
             proposal.check_clusters(options)
         if conflicts:
             with _blaming_the_package(replacement.for_a_package):
-                proposal.check_diagram()
+                proposal.check_diagram(self.pool.graph)
         return proposal.replaced
 
     def _check_its_scripts(self, candidate: Candidate) -> None:

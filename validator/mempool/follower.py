@@ -1,7 +1,7 @@
 """Keeps the pool in step with the chain, through blocks and reorganisations."""
 
+from collections import OrderedDict
 from collections.abc import Callable
-from itertools import pairwise
 from typing import cast
 
 from script.coin import height_of, is_from_coinbase
@@ -14,13 +14,13 @@ from validator.mempool.admission import Admission
 from validator.mempool.entry import Entry
 from validator.mempool.pool import Removal
 from validator.mempool.screening import lock_points
-from validator.mempool.usage import disconnected_usage_of
 from validator.policy import next_block
 from validator.policy.refusal import Refusal
 
 MAX_DISCONNECTED_BYTES = 20_000_000  # past this, the transactions of the highest blocks are given up
 MAX_INVALIDATED_BLOCKS = 10  # `invalidateblock` takes back the transactions of no more than these
-_CONTENTS = Need.TXIDS | Need.SPENDS
+_CONTENTS = Need.TXIDS | Need.SPENDS | Need.OFFSETS
+_OVERHEAD = 700  # about what Core counts for a small transaction, beyond its bytes
 
 
 class Follower:
@@ -30,7 +30,7 @@ class Follower:
         self._admission, self._pool, self._view = admission, admission.pool, admission.pool.view
         self.is_reorganising = False
         self.on_block: list[Callable[[int, list[Entry]], None]] = []  # its height, and what it takes from us
-        self._disconnected: dict[bytes, tuple[Transaction, bytes]] = {}  # by txid, the last mined first
+        self._disconnected: OrderedDict[bytes, bytes] = OrderedDict()  # by txid, the last mined first
         self._disconnected_bytes = self._invalidated = self._work_to_beat = 0
         self._subscription = self._view.subscribe(self._hear)
         self.close = self._subscription.cancel
@@ -73,22 +73,21 @@ class Follower:
         if not self.is_reorganising:
             self.is_reorganising, self._work_to_beat = True, event.entry.work
         self._pool.updates += 1
-        raw, offsets = event.contents.raw, event.contents.offsets
-        for start, end in reversed(list(pairwise(offsets))):
-            tx = Transaction.parse(raw[start:end])
-            self._disconnected[tx.txid] = tx, raw[start:end]
-            self._disconnected_bytes += disconnected_usage_of(tx)
+        # Nothing is parsed yet, as the new branch holds most of these again.
+        for index, txid in reversed(list(enumerate(event.contents.txids))):
+            raw = self._disconnected[txid] = event.contents.transaction(index)
+            self._disconnected_bytes += len(raw) + _OVERHEAD
         while self._disconnected_bytes > MAX_DISCONNECTED_BYTES:
-            tx = next(iter(self._disconnected.values()))[0]
-            self._forget(tx.txid)
-            self._give_up(tx)
+            txid, raw = self._disconnected.popitem(last=False)
+            self._disconnected_bytes -= len(raw) + _OVERHEAD
+            self._give_up(Transaction.parse(raw))
         if event.entry.failed:  # by the operator's word, and then Core settles the pool block by block
             self._invalidated += 1
             self._settle(take_back=self._invalidated <= MAX_INVALIDATED_BLOCKS)
 
     def _forget(self, txid: bytes) -> None:
-        if found := self._disconnected.pop(txid, None):
-            self._disconnected_bytes -= disconnected_usage_of(found[0])
+        if raw := self._disconnected.pop(txid, None):
+            self._disconnected_bytes -= len(raw) + _OVERHEAD
 
     def _give_up(self, tx: Transaction) -> None:
         self._pool.remove_with_descendants(self._spenders_of(tx), Removal.REORG)
@@ -102,8 +101,9 @@ class Follower:
     def _settle(self, take_back: bool) -> None:
         """Core's MaybeUpdateMempoolForReorg."""
         pool, options = self._pool, self._pool.options
-        disconnected = list(reversed(self._disconnected.values()))
-        self._disconnected, self._disconnected_bytes, self.is_reorganising = {}, 0, False
+        disconnected = [(Transaction.parse(raw), raw) for raw in reversed(self._disconnected.values())]
+        self._disconnected.clear()
+        self._disconnected_bytes, self.is_reorganising = 0, False
         for tx, raw in disconnected:
             if tx.txid not in pool.by_txid and not (take_back and self._admission.take_back(tx, raw)):
                 self._give_up(tx)

@@ -61,18 +61,11 @@ def parents_first(entries: Iterable[Entry]) -> list[Entry]:
     return list(done)
 
 
-def diagram_of(groups: Iterable[Sequence[Entry]]) -> list[tuple[int, int]]:
-    """The fees and weights of the chunks that these clusters, real or proposed, would have, best first."""
-    chunks = []
-    for group in groups:
-        cluster = group[0].cluster
-        if len(group) == 1:
-            chunks.append((group[0].modified_fee, group[0].adjusted_weight))
-        elif cluster and cluster.members is group and cluster.chunks:
-            chunks += [(chunk.fee, chunk.weight) for chunk in cluster.chunks]
-        else:
-            chunks += [(fee, weight) for fee, weight, _ in _linearizer(group).chunks()]
-    return sorted(chunks, key=lambda chunk: -exact_rate(*chunk))
+def proposed_chunks(group: Sequence[Entry]) -> list[tuple[int, int]]:
+    """The fee and weight of each chunk that these would have as a cluster."""
+    if len(group) == 1:
+        return [(group[0].modified_fee, group[0].adjusted_weight)]
+    return [(fee, weight) for fee, weight, _ in _linearizer(group).chunks()]
 
 
 class Graph:

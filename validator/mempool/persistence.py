@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from pathlib import Path
+from typing import BinaryIO
 
 import trio
 
@@ -30,6 +31,12 @@ def snapshot_of(pool: Mempool) -> poolfile.Snapshot:
     return poolfile.Snapshot(saved, others, pool.unbroadcast.copy())
 
 
+def _open(path: Path) -> BinaryIO:
+    if not path.is_file():  # a pipe or a device might never end
+        raise OSError(f"{path} is not a file")
+    return path.open("rb")
+
+
 async def import_file(
     admission: Admission, path: Path, times: bool = True, deltas: bool = True, unbroadcast: bool = True
 ) -> None:
@@ -37,7 +44,7 @@ async def import_file(
     pool, turns = admission.pool, Turns()
     now = int(pool.clock())
     counts: Counter[str] = Counter()
-    with await trio.to_thread.run_sync(lambda: path.open("rb")) as file:
+    with await trio.to_thread.run_sync(_open, path) as file:
         reader = await trio.to_thread.run_sync(poolfile.Reader, file)
         for tx, (raw, time, delta) in reader.transactions():
             if deltas and delta:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from validator.mempool.entry import Entry, with_descendants
-from validator.mempool.graph import components, diagram_of
+from validator.mempool.graph import Graph, components, proposed_chunks
+from validator.mempool.linearize import exact_rate
 from validator.policy import limits, replacement
 from validator.policy.options import PoolOptions
 
@@ -43,9 +44,13 @@ class Proposal:
         for group in self._after:
             limits.makes_a_small_cluster(len(group), sum([e.adjusted_weight for e in group]), options)
 
-    def check_diagram(self) -> None:
+    def check_diagram(self, graph: Graph) -> None:
         """Only after `check_clusters`, which bounds the work."""
-        replacement.improves_the_diagram(diagram_of(self._before), diagram_of(self._after))
+        old = [(chunk.fee, chunk.weight) for group in self._before for chunk in graph.chunks_of(group[0])]
+        new = [chunk for group in self._after for chunk in proposed_chunks(group)]
+        for diagram in old, new:
+            diagram.sort(key=lambda chunk: -exact_rate(*chunk))
+        replacement.improves_the_diagram(old, new)
 
 
 def totals(entries: Sequence[Entry]) -> tuple[int, int]:

@@ -8,7 +8,6 @@ from script.transaction import Transaction
 
 ENTRY_BYTES = 688  # the entry, the transaction's own object, and their places in the indexes
 DELTA_BYTES = 96  # one prioritisation
-_DISCONNECTED_BYTES = 296
 _INDEXED_INPUT_BYTES = 64
 _INPUT_BYTES, _OUTPUT_BYTES, _WITNESS_ITEM_BYTES = 112, 48, 24
 _INLINE_SCRIPT_BYTES = 36  # a script up to this size needs no allocation
@@ -30,8 +29,3 @@ def usage_of(tx: Transaction) -> int:
             usage += _allocated(_WITNESS_ITEM_BYTES * len(witness))
             usage += sum([_allocated(len(item)) for item in witness if item])
     return usage
-
-
-def disconnected_usage_of(tx: Transaction) -> int:
-    """The same for one that waits, outside the pool, for a reorganisation to end."""
-    return usage_of(tx) - ENTRY_BYTES - _INDEXED_INPUT_BYTES * len(tx.outpoints) + _DISCONNECTED_BYTES
