@@ -169,7 +169,7 @@ def tangle(
     fees = [rng.randrange(500, 20_000) for _ in range(64)]
     needs = [0] * 64  # what each must get from each parent
     for number in reversed(range(64)):
-        total = fees[number] + 1_000_000 * (number == 63) + 1000 + sum(needs[c] for c in children[number])
+        total = fees[number] + 1_000_000 * (number == 63) + 5000 + sum(needs[c] for c in children[number])
         needs[number] = total // max(len(parents[number]), 1) + 1
     txs: list[Transaction] = []
 
