@@ -128,7 +128,7 @@ clients: $(VENV)/.product $(CLIENTS:%=build/clients/%/.installed)
 	    PYTHONPATH=. build/clients/$$client/bin/python tests/clients/with_$$client.py $(abspath $(BIN))/python || exit 1; \
 	done
 
-.PHONY: compiled test-compiled
+.PHONY: compiled test-compiled bench-compiled
 # The optional wheel, with the rules compiled by mypyc. It needs a C compiler. The build works in place, so it
 # gets a copy: compiled modules left in the checkout would hide later edits to their source.
 COMPILED = build/compiled
@@ -138,6 +138,9 @@ compiled: $(VENV)/.product
 	HATCH_BUILD_HOOKS_ENABLE=1 $(BIN)/pip wheel --quiet --disable-pip-version-check --no-deps \
 		--wheel-dir $(COMPILED) $(COMPILED)/source
 	@echo "Install it with: pip install" $(COMPILED)/*.whl
+
+bench-compiled: $(VENV)/.dev compiled
+	PYTHONPATH=$(abspath $(COMPILED))/source $(BIN)/python -P -m benchmarks.speed --out build/bench-compiled $(ONLY)
 
 test-compiled: $(VENV)/.dev compiled
 	cd $(COMPILED)/source && T4NODE_TEST_DATA=$(abspath $(DATA)) $(abspath $(BIN))/python -m pytest \

@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from script.binding import BINDING
+from script.build import build_name
 from storage import leveldb
 from validator.chain.status import runtime_surface, timestamp
 from validator.evidence.documents import PORT, Document
@@ -31,7 +32,7 @@ def provenance() -> Document:
         "runtime_surface": runtime_surface(),
         "native_crypto_backend": CRYPTO_BACKEND,
         "source_commit": source_commit(),
-        "versions": {"python": python, leveldb.BINDING: leveldb.plyvel.__version__}
+        "versions": {"python": python, "build": build_name(), leveldb.BINDING: leveldb.plyvel.__version__}
         | {name: metadata.version(name) for name in _LIBRARIES},
         "hardware": {
             "system": f"{platform.system()} {platform.machine()}",
