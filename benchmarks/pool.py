@@ -30,7 +30,7 @@ from tests.support.bitcoind import HOST, free_ports, running_bitcoind
 from validator.consensus.networks import REGTEST
 from validator.node.rpc.client import RpcClient
 from validator.synthetic.keys import Signer
-from validator.synthetic.locks import ScriptType, new_lock, pay_to_witness_script_hash
+from validator.synthetic.locks import ScriptType, new_lock, wrap_in_p2wsh
 from validator.synthetic.mining import Mined, genesis, mine
 from validator.synthetic.payments import OwnCoin, Payment, sign
 
@@ -46,7 +46,7 @@ UNCONFIRMED = 0.25  # of transactions, those that spend from the pool
 COINS_A_FUNDING = 2000
 FULL_POOL_SHARE = 1000  # bytes of -maxmempool for each transaction, so that about a third are evicted
 TRUE = b"\x51"
-KEYLESS = pay_to_witness_script_hash(TRUE)
+KEYLESS = wrap_in_p2wsh(TRUE)
 
 
 class Side(NamedTuple):

@@ -16,6 +16,7 @@ from p2p.part import Part, Routes
 from p2p.peer import Allowance, ConnectionType, Peer
 from p2p.presync import Mark, Trails
 from p2p.view import ChainView, Entry, HeaderRefused, Refusal
+from script.block import parent_hash_of
 from script.hashes import hash256
 
 AUTOMATIC = (ConnectionType.FULL_RELAY, ConnectionType.BLOCK_RELAY)  # chosen by us, to follow the chain
@@ -148,7 +149,7 @@ class HeaderSync(Part):
         if not headers:
             self._on_empty(inquiry)
             return False
-        parent_hash, last_hash = messages.parent_hash(headers[0]), hash256(headers[-1])
+        parent_hash, last_hash = parent_hash_of(headers[0]), hash256(headers[-1])
         full = len(headers) == limits.MAX_HEADERS
         if (known := chain.lookup(last_hash)) and not known.failed:
             self._reach(inquiry, known, full)
@@ -172,7 +173,7 @@ class HeaderSync(Part):
 
     def take_announced(self, peer: Peer, header: bytes) -> Entry | None:
         """Accept the header of a compact block. A peer may pass one on before it has validated the block."""
-        if self._chain.lookup(messages.parent_hash(header)) is None:
+        if self._chain.lookup(parent_hash_of(header)) is None:
             if not self._chain.initial_download:
                 self._asker.ask_about_news(self._inquiries[peer])
             return None
@@ -185,15 +186,13 @@ class HeaderSync(Part):
 
     def take_pushed(self, peer: Peer, header: bytes) -> Entry | None:
         """Accept the header of a whole block that we did not ask for."""
-        if self._chain.lookup(messages.parent_hash(header)) is None and not self._chain.lookup(
-            hash256(header)
-        ):
+        if self._chain.lookup(parent_hash_of(header)) is None and not self._chain.lookup(hash256(header)):
             raise Misbehaviour("it sent a block whose parent is unknown")
         return self._take_one(peer, header, spare_known_invalid=peer.inbound)
 
     def _take_one(self, peer: Peer, header: bytes, spare_known_invalid: bool) -> Entry | None:
         chain = self._chain
-        if chain.lookup(hash256(header)) is None and (parent := chain.lookup(messages.parent_hash(header))):
+        if chain.lookup(hash256(header)) is None and (parent := chain.lookup(parent_hash_of(header))):
             work = parent.work + self._work_of([header])
             if work < self._anti_dos_work():
                 return None
@@ -231,9 +230,9 @@ class HeaderSync(Part):
         return max(tip.work - limits.FORK_MARGIN * own_work, self._chain.minimum_work)
 
     def _work_of(self, headers: list[bytes]) -> int:
-        total, previous = 0, messages.parent_hash(headers[0])
+        total, previous = 0, parent_hash_of(headers[0])
         for header in headers:
-            if messages.parent_hash(header) != previous:
+            if parent_hash_of(header) != previous:
                 raise Misbehaviour("its headers do not form a chain")
             previous = hash256(header)
             if not (work := self._chain.header_work(header, previous)):
@@ -275,7 +274,7 @@ class HeaderSync(Part):
             return False
         try:
             for header in headers:
-                if messages.parent_hash(header) != entry.hash:
+                if parent_hash_of(header) != entry.hash:
                     raise Misbehaviour("its headers do not form a chain")
                 entry = accept(header)
         except HeaderRefused as refused:

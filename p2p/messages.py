@@ -241,10 +241,6 @@ def parse_headers(payload: bytes) -> list[bytes]:
     return [header for (header,) in _rows(payload, _HEADERS_ITEM, limits.MAX_HEADERS, "headers")]
 
 
-def parent_hash(header: bytes) -> bytes:
-    return header[4:36]
-
-
 def items_message(command: str, items: Sequence[Item]) -> Message:
     """An inv, getdata or notfound message."""
     return Message(

@@ -9,7 +9,8 @@ from typing import Final, NamedTuple
 from script.encoding import read_compact_size
 from script.transaction import pack_u32, serialize_output
 
-read_origin_and_amount: Final = struct.Struct("<Iq").unpack_from
+_read_origin: Final = struct.Struct("<I").unpack_from
+_read_amount: Final = struct.Struct("<4xq").unpack_from
 _OUTPUT: Final = 4
 _SCRIPT: Final = 12
 
@@ -33,7 +34,7 @@ def pack_origin(height: int, is_coinbase: bool) -> bytes:
 
 
 def height_of(coin: bytes) -> int:
-    origin: int = read_origin_and_amount(coin)[0]
+    origin: int = _read_origin(coin)[0]
     return origin >> 1
 
 
@@ -42,7 +43,7 @@ def is_from_coinbase(coin: bytes) -> bool:
 
 
 def amount_of(coin: bytes) -> int:
-    amount: int = read_origin_and_amount(coin)[1]
+    amount: int = _read_amount(coin)[0]
     return amount
 
 

@@ -74,6 +74,3 @@ class ScriptError(Exception):
 
 class PrevoutsMissing(Exception):
     """No verdict: a taproot signature covers spent outputs that were not given."""
-
-
-Code = ScriptErrorCode

@@ -3,7 +3,7 @@
 import pytest
 
 from script import batch
-from script.errors import Code
+from script.errors import ScriptErrorCode
 from script.transaction import Transaction, TxIn, TxOut, outpoint
 from tests.support.forge import ANYONE, BASE, MATURE, assert_at, feed, mine, spend
 from validator.chain import pipeline
@@ -45,12 +45,15 @@ def story():
     bulk, spare = signed(keys[:WIDE]), keys[WIDE:]
     missing = spend(BASE.line()[0].coinbase)
     rivals = {
-        "schnorr": ([bulk, signed(spare, forge=2)], (2, 2, Code.SCHNORR_SIG)),
-        "tweak": ([bulk, with_wrong_parity(signed(leaves[:1]))], (2, 0, Code.WITNESS_PROGRAM_MISMATCH)),
+        "schnorr": ([bulk, signed(spare, forge=2)], (2, 2, ScriptErrorCode.SCHNORR_SIG)),
+        "tweak": (
+            [bulk, with_wrong_parity(signed(leaves[:1]))],
+            (2, 0, ScriptErrorCode.WITNESS_PROGRAM_MISMATCH),
+        ),
         # The deferred failure comes first, though the others are seen before it.
         "several": (
             [bulk, signed(spare, forge=3), signed(ecdsa, forge=0), signed(leaves, forge=1), missing],
-            (2, 3, Code.SCHNORR_SIG),
+            (2, 3, ScriptErrorCode.SCHNORR_SIG),
         ),
         "missing": ([signed(keys[:300]), missing, signed(spare, forge=0)], (2, 0, None)),
     }

@@ -37,7 +37,7 @@ from validator.consensus.spending import (
     subsidy,
 )
 from validator.synthetic.keys import Signer
-from validator.synthetic.locks import ScriptType, new_lock, pay_to_script_hash, pay_to_witness_script_hash
+from validator.synthetic.locks import ScriptType, new_lock, wrap_in_p2sh, wrap_in_p2wsh
 from validator.synthetic.payments import OwnCoin, sign
 
 REWARD = 5_000_000_000
@@ -161,14 +161,14 @@ def test_relative_locks_count_from_csv(late_verdict):
 def test_has_few_sigops(verdict):
     # Never run: 3 for a multisig with its key count before it, 20 for one without, and 1.
     script = bytes.fromhex("0063 53ae 00ae ac 68 51")
-    v0 = pay_to_witness_script_hash(script)
+    v0 = wrap_in_p2wsh(script)
     key_hash = new_lock(Signer(), ScriptType.P2WPKH)
     by_key = spend(MATURE[0], key_hash.script_pubkey)
     signed = sign(Signer(), [OwnCoin(outpoint(by_key.txid, 0), REWARD, key_hash)], [(0, ANYONE)])
     for cost, transactions in (
-        (96, paid_and_spent(pay_to_script_hash(script), script_sig=ANYONE + push(script))),
+        (96, paid_and_spent(wrap_in_p2sh(script), script_sig=ANYONE + push(script))),
         (24, paid_and_spent(v0, witness=[script])),
-        (24, paid_and_spent(pay_to_script_hash(v0), script_sig=push(v0), witness=[script])),
+        (24, paid_and_spent(wrap_in_p2sh(v0), script_sig=push(v0), witness=[script])),
         (1, (by_key, Transaction.parse(signed.raw))),
         (0, paid_and_spent(b"\x52" + v0[1:], witness=[script])),
         (164, (spend(MATURE[0], script),)),  # an output's own: 20, 20 and 1
@@ -176,7 +176,7 @@ def test_has_few_sigops(verdict):
         for total, expected in ((80_000, None), (80_001, "bad-blk-sigops")):
             legacy, rest = divmod(total - cost, 4)
             filler = bytes.fromhex("0063" + "ac" * rest + "6851")
-            padding = paid_and_spent(pay_to_witness_script_hash(filler), MATURE[1], witness=[filler])
+            padding = paid_and_spent(wrap_in_p2wsh(filler), MATURE[1], witness=[filler])
             block = mine(BASE, *transactions, *padding, outputs=[TxOut(0, b"\xac" * legacy)])
             assert verdict(block) == expected, (cost, total)
 
@@ -186,7 +186,7 @@ def test_only_true_redeem_and_witness_scripts_cost_sigops():
         return spending_cost(spend(MATURE[0], script_sig=script_sig, witness=witness), [spent], under)
 
     checksig = b"\xac"
-    p2sh, p2wsh = pay_to_script_hash(checksig), pay_to_witness_script_hash(checksig)
+    p2sh, p2wsh = wrap_in_p2sh(checksig), wrap_in_p2wsh(checksig)
     assert (cost(p2sh, push(checksig)), cost(p2wsh, witness=[checksig])) == (4, 1)
     assert cost(p2sh) == cost(p2sh, b"\x61" + push(checksig)) == cost(p2wsh) == 0
     assert cost(p2sh[:-1] + b"\x88", push(checksig)) == cost(bytes(22)) == 0
@@ -247,8 +247,8 @@ def test_script_rules_count_from_their_soft_fork(late_verdict, fork, script, mes
 
 def test_p2sh_witness_and_taproot_scripts_count_from_genesis(late_verdict):
     empty = failed("Witness program was passed an empty witness")
-    assert late_verdict(mine(BASE, *paid_and_spent(pay_to_script_hash(b"\0"), script_sig=b"\1\0"))) == FALSE
-    assert late_verdict(mine(BASE, *paid_and_spent(pay_to_witness_script_hash(ANYONE)))) == empty
+    assert late_verdict(mine(BASE, *paid_and_spent(wrap_in_p2sh(b"\0"), script_sig=b"\1\0"))) == FALSE
+    assert late_verdict(mine(BASE, *paid_and_spent(wrap_in_p2wsh(ANYONE)))) == empty
     assert late_verdict(mine(BASE, *paid_and_spent(b"\x51\x20" + b"\x01" * 32))) == empty
 
 

@@ -6,7 +6,7 @@ from script.hashes import hash256
 from script.transaction import NULL_OUTPOINT, TxIn, TxOut, outpoint, read_transaction, serialize
 from tests.differential.targets import BlockBytes, TransactionBytes
 from tests.support.scripts import asm
-from validator.synthetic.mining import solve
+from validator.synthetic.mining import with_nonce
 
 _MAX_MONEY = 21_000_000 * 10**8
 _AMOUNTS = [_MAX_MONEY, _MAX_MONEY + 1, _MAX_MONEY // 2, _MAX_MONEY // 2 + 1, -1, 2**63 - 1, -(2**63)]
@@ -83,5 +83,5 @@ def block(tape):
     if tape.one_in(8):  # may keep the root: CVE-2012-2459
         body += body[-tape.pick([1, 2]) :]
     header = Header(int.from_bytes(tape.take(4), signed=True), bytes(32), root, tape.byte() << 24, bits, 0)
-    raw = serialize_block(solve(header, solved) if bits >> 24 in (0x20, 0x21) else header, body)
+    raw = serialize_block(with_nonce(header, solved) if bits >> 24 in (0x20, 0x21) else header, body)
     return BlockBytes(tape.damage(raw) if damaged else raw)

@@ -12,7 +12,7 @@ from script.program import push, push_number
 from script.transaction import NULL_OUTPOINT, SEQUENCE_FINAL, Transaction, TxIn, TxOut, outpoint
 from storage.flatfiles import frame
 from validator.consensus.networks import COIN, REGTEST, TESTNET4
-from validator.synthetic.mining import solve
+from validator.synthetic.mining import with_nonce
 
 ANYONE = b"\x51"  # OP_TRUE
 COMMITMENT = bytes.fromhex("6a24aa21a9ed")
@@ -78,7 +78,9 @@ def seal(parent, transactions, solved=True, **header_fields):
     """A block of exactly these transactions, ten minutes after its parent."""
     root = merkle_root([tx.txid for tx in transactions])[0]
     header = Header(4, parent.hash, root, parent.header.time + 600, parent.header.bits, 0)
-    return Forged(parent, parent.height + 1, solve(header._replace(**header_fields), solved), [*transactions])
+    return Forged(
+        parent, parent.height + 1, with_nonce(header._replace(**header_fields), solved), [*transactions]
+    )
 
 
 def commitment(transactions, nonce=bytes(32)):
@@ -174,7 +176,7 @@ def parent_for(height):
 
 def easy_testnet(bits=0x2000FFFF, **changes):
     """testnet4's rules with easy proof of work, periods of 20 blocks, and this first difficulty."""
-    genesis = solve(GENESIS.header._replace(bits=bits)).serialize() + REGTEST.genesis[80:]
+    genesis = with_nonce(GENESIS.header._replace(bits=bits)).serialize() + REGTEST.genesis[80:]
     easy = {"name": "easy", "genesis": genesis, "pow_limit": REGTEST.pow_limit, "retarget_interval": 20}
     return replace(TESTNET4, **easy | {"minimum_chain_work": 0} | changes)
 

@@ -18,7 +18,7 @@ from script.sighash import SignatureHasher
 from script.taproot import TAPSCRIPT_LEAF, branch_hash, leaf_hash, tweak_hash
 from script.transaction import Transaction, TxIn, TxOut, outpoint
 from script.verify import verify_input
-from validator.synthetic.locks import pay_to_script_hash, pay_to_witness_script_hash
+from validator.synthetic.locks import wrap_in_p2sh, wrap_in_p2wsh
 
 BARE, P2SH, P2WSH, NESTED_P2WSH, TAPSCRIPT = "bare", "p2sh", "p2wsh", "nested p2wsh", "tapscript"
 WRAPPERS = (BARE, P2SH, P2WSH, NESTED_P2WSH, TAPSCRIPT)
@@ -95,7 +95,7 @@ class Program(NamedTuple):
         if wrapper == BARE:
             return script, asm(*arguments), []
         if wrapper == P2SH:
-            return pay_to_script_hash(script), asm(*arguments, script), []
+            return wrap_in_p2sh(script), asm(*arguments, script), []
         if wrapper == TAPSCRIPT:
             node = leaf_hash(script, self.leaf_version)
             for pos in range(0, len(self.path), 32):
@@ -104,10 +104,10 @@ class Program(NamedTuple):
             control = bytes([self.leaf_version | parity]) + KEYS[0].xonly + self.path
             script, arguments = asm(1, output_key), [*arguments, script, control]
         elif wrapper in (P2WSH, NESTED_P2WSH):
-            script, arguments = pay_to_witness_script_hash(script), [*arguments, script]
+            script, arguments = wrap_in_p2wsh(script), [*arguments, script]
         witness = [*arguments, self.annex] if self.annex else list(arguments)
         if wrapper in (NESTED, NESTED_P2WSH):
-            return pay_to_script_hash(script), push(script), witness
+            return wrap_in_p2sh(script), push(script), witness
         return script, b"", witness
 
 

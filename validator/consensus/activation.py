@@ -16,7 +16,7 @@ class Row(NamedTuple, Generic[_Rule]):
     until: str = ""
 
 
-class Table(Generic[_Rule]):
+class RuleTable(Generic[_Rule]):
     """Rules in the order that they run."""
 
     def __init__(self, rows: Iterable[Row[_Rule]]) -> None:

@@ -9,7 +9,7 @@ from script.hashes import hash256
 from script.program import push_number
 from script.transaction import Transaction
 from validator.consensus import sigops
-from validator.consensus.activation import Row, Table
+from validator.consensus.activation import Row, RuleTable
 from validator.consensus.headers import check_proof_of_work
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
@@ -180,7 +180,7 @@ def has_legal_weight(block: Block, position: Position) -> None:
 
 
 # Weight comes after the commitment: until that holds, a sender could have padded the witnesses.
-CONTEXTUAL_BLOCK_RULES: Final[Table[Callable[[Block, Position], None]]] = Table(
+CONTEXTUAL_BLOCK_RULES: Final[RuleTable[Callable[[Block, Position], None]]] = RuleTable(
     [
         Row(has_final_transactions_by_its_own_time, until="csv"),
         Row(has_final_transactions, since="csv"),

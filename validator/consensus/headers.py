@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final, Self
 
 from script.block import Header
-from validator.consensus.activation import Row, Table
+from validator.consensus.activation import Row, RuleTable
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import bits_from_target, target_from_bits
@@ -114,7 +114,7 @@ def _require_version(header: Header, version: int) -> None:
         raise Rejection(f"bad-version(0x{header.version & 0xFFFFFFFF:08x})", f"needs version {version}")
 
 
-CONTEXTUAL_HEADER_RULES: Final[Table[Callable[[Header, Link, Network, float], None]]] = Table(
+CONTEXTUAL_HEADER_RULES: Final[RuleTable[Callable[[Header, Link, Network, float], None]]] = RuleTable(
     [
         Row(has_required_bits),
         Row(is_after_median_time),

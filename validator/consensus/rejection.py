@@ -56,6 +56,3 @@ class Rejection(Exception):
         }
         where = ", ".join(f"{label} {facts[key]}" for key, label in labels.items() if facts[key] is not None)
         return self.reason + (f": {self.detail}" if self.detail else "") + (f" [{where}]" if where else "")
-
-
-Kind = RejectionKind

@@ -11,7 +11,7 @@ from script.machine import Machine
 from script.sighash import SignatureHasher
 from script.transaction import Transaction, format_outpoint
 from validator.consensus import sigops
-from validator.consensus.activation import Row, Table
+from validator.consensus.activation import Row, RuleTable
 from validator.consensus.blocks import Position
 from validator.consensus.inputs import (
     check_inputs,
@@ -28,7 +28,7 @@ BIP30_RESUMES: Final = 1_983_702  # some coinbases from before BIP34 happen to s
 
 # P2SH, witness and taproot scripts apply from genesis, except in the blocks that a network names.
 _FLAGS_FROM_GENESIS: Final = script_flags.P2SH | script_flags.WITNESS | script_flags.TAPROOT
-SCRIPT_FLAG_RULES: Final = Table(
+SCRIPT_FLAG_RULES: Final = RuleTable(
     [
         Row(script_flags.DERSIG, since="dersig"),
         Row(script_flags.CHECKLOCKTIMEVERIFY, since="cltv"),

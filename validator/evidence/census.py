@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from hashlib import sha256
 
 from script.block import Block
-from script.coin import pack_origin, read_origin_and_amount, script_of
+from script.coin import amount_of, height_of, is_from_coinbase, pack_origin, script_of
 from script.program import MAX_SCRIPT_SIZE
 from script.transaction import pack_u32
 from validator.chain.chain import Chain
@@ -55,8 +55,7 @@ def _xor_of_hashes(key_prefix: bytes, coins: Coins) -> int:
     xor = 0
     for point, coin in coins:
         if script := script_of(coin):
-            origin, amount = read_origin_and_amount(coin)
-            fields = _pack_fields(origin >> 1, amount, origin & 1, len(script))
+            fields = _pack_fields(height_of(coin), amount_of(coin), is_from_coinbase(coin), len(script))
             record = b"".join((key_prefix, point[:32], point[:31:-1], fields, script))
             xor ^= int.from_bytes(sha256(record).digest())
     return xor

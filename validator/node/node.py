@@ -23,7 +23,7 @@ from p2p.swarm import Dialer, dial_tcp
 from p2p.view import ChainView
 from validator.chain.chain import Chain
 from validator.chain.events import Event, Rejected
-from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 from validator.node.standing import Standing
 from validator.node.survey import Survey
 from validator.node.view import PeerView, body_refusal
@@ -105,7 +105,9 @@ class Node:
     def last_invalid(self) -> Rejection | None:
         """The latest invalid block since the node opened, or failing that the latest invalid header."""
         latest = (self._refused_block, self.peer_view.refused_header)
-        return next((rejection for rejection in latest if rejection and rejection.kind is Kind.INVALID), None)
+        return next(
+            (rejection for rejection in latest if rejection and rejection.kind is RejectionKind.INVALID), None
+        )
 
     @property
     def stop_requested(self) -> bool:
@@ -151,7 +153,7 @@ class Node:
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Rejected):
-            invalid = event.rejection.kind is Kind.INVALID
+            invalid = event.rejection.kind is RejectionKind.INVALID
             if invalid:
                 self._refused_block = event.rejection
             sender = self.engine.peers.get(event.sender) if type(event.sender) is int else None

@@ -10,14 +10,14 @@ from storage.errors import Damaged
 from validator.chain.chain import Chain
 from validator.chain.tree import Entry
 from validator.consensus.headers import check_proof_of_work
-from validator.consensus.rejection import Kind, Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import work_from_bits
 
 log = logging.getLogger(__name__)
 
 
 def body_refusal(rejection: Rejection) -> BodyRefusal:
-    if rejection.kind is Kind.INVALID:
+    if rejection.kind is RejectionKind.INVALID:
         return BodyRefusal.INVALID
     return BodyRefusal.UNDECODABLE if rejection.reason == "block-decode-failed" else BodyRefusal.BAD_COPY
 
@@ -113,7 +113,7 @@ class PeerView:
                 for listener in self.on_refusal:
                     listener(rejection)
             self.refused_header = rejection.with_traceback(None)
-            refusal = Refusal.TOO_EARLY if rejection.kind is Kind.TOO_EARLY else Refusal.INVALID
+            refusal = Refusal.TOO_EARLY if rejection.kind is RejectionKind.TOO_EARLY else Refusal.INVALID
             if rejection.reason == "duplicate-invalid":
                 refusal = Refusal.KNOWN_INVALID
             raise HeaderRefused(refusal, rejection.reason) from None

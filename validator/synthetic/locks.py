@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from script import opcodes as op
 from script.hashes import hash160, sha256
-from script.program import push, push_number
+from script.program import push
 from script.sighash import ALL, DEFAULT, SignatureHasher
 from script.taproot import TAPSCRIPT_LEAF, branch_hash, leaf_hash, tweak_hash
+from script.templates import pay_to_multisig, pay_to_pubkey, pay_to_pubkey_hash, pay_to_script_hash
 from validator.synthetic.keys import Key, Signer
 
 _CHECKSIG = bytes([op.OP_CHECKSIG])
@@ -44,18 +45,18 @@ def new_lock(signer: Signer, script_type: ScriptType, key: Key | None = None) ->
     match script_type:
         case ScriptType.P2WPKH:
             key_hash = hash160(key.public)
-            return Lock(script_type, b"\x00\x14" + key_hash, keys, _pay_to_key_hash(key_hash))
+            return Lock(script_type, b"\x00\x14" + key_hash, keys, pay_to_pubkey_hash(key_hash))
         case ScriptType.KEY_PATH:  # no verifier can tell whether an output key was tweaked
             return Lock(script_type, b"\x51\x20" + key.xonly, keys)
         case ScriptType.TAPSCRIPT:
             return tapscript_lock(signer, push(key.xonly) + _CHECKSIG, keys)
         case ScriptType.P2PK:
-            return Lock(script_type, push(key.public) + _CHECKSIG, keys)
+            return Lock(script_type, pay_to_pubkey(key.public), keys)
         case ScriptType.P2PKH:
-            return Lock(script_type, _pay_to_key_hash(hash160(key.public)), keys)
+            return Lock(script_type, pay_to_pubkey_hash(hash160(key.public)), keys)
         case ScriptType.NESTED_P2WPKH:
             inner = new_lock(signer, ScriptType.P2WPKH, key)
-            return Lock(script_type, pay_to_script_hash(inner.script_pubkey), keys, inner.script)
+            return Lock(script_type, wrap_in_p2sh(inner.script_pubkey), keys, inner.script)
     return _multisig_lock(script_type, [key, signer.fresh_key(), signer.fresh_key()])
 
 
@@ -71,25 +72,20 @@ def tapscript_lock(signer: Signer, script: bytes, keys: Sequence[Key], depth: in
     return Lock(ScriptType.TAPSCRIPT, b"\x51\x20" + output.xonly, keys, script, control)
 
 
-def pay_to_script_hash(script: bytes) -> bytes:
-    return bytes([op.OP_HASH160]) + push(hash160(script)) + bytes([op.OP_EQUAL])
+def wrap_in_p2sh(script: bytes) -> bytes:
+    return pay_to_script_hash(hash160(script))
 
 
-def pay_to_witness_script_hash(script: bytes) -> bytes:
+def wrap_in_p2wsh(script: bytes) -> bytes:
     return b"\x00\x20" + sha256(script)
 
 
-def _pay_to_key_hash(key_hash: bytes) -> bytes:
-    return b"\x76\xa9\x14%b\x88\xac" % key_hash  # DUP HASH160 <hash> EQUALVERIFY CHECKSIG
-
-
 def _multisig_lock(script_type: ScriptType, keys: list[Key]) -> Lock:
-    listed = b"".join(push(key.public) for key in keys)
-    script = push_number(2) + listed + push_number(3) + bytes([op.OP_CHECKMULTISIG])
+    script = pay_to_multisig(2, [key.public for key in keys])
     script_pubkey = {
         ScriptType.BARE_MULTISIG: script,
-        ScriptType.P2SH_MULTISIG: pay_to_script_hash(script),
-        ScriptType.P2WSH_MULTISIG: pay_to_witness_script_hash(script),
+        ScriptType.P2SH_MULTISIG: wrap_in_p2sh(script),
+        ScriptType.P2WSH_MULTISIG: wrap_in_p2wsh(script),
     }[script_type]
     # Leaving out the middle key makes one check fail in a script that passes.
     return Lock(script_type, script_pubkey, keys[::2], script)

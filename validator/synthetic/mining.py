@@ -71,13 +71,13 @@ def mine(
     time = header_fields.get("time", parent.link.time + network.block_spacing)
     root = root_of(coinbase, txids)
     header = Header(VERSION, parent.hash, root, time, required_bits(parent.link, time, network), 0)
-    header = solve(header._replace(**header_fields), solved)
+    header = with_nonce(header._replace(**header_fields), solved)
     raw = serialize_block(header, [coinbase.serialize(), *[tx.serialize() for tx in transactions]])
     link = Link(parent.link, height, header.time, header.bits, network)
     return Mined(raw, block_hash(raw), link, network, coinbase)
 
 
-def solve(header: Header, solved: bool = True) -> Header:
+def with_nonce(header: Header, solved: bool = True) -> Header:
     """The header with the first nonce that meets its target, or that misses it if not `solved`."""
     target = target_from_bits(header.bits)
     if not 2**232 <= target < 2**256 - 2**232:  # no nonce would be found in reasonable time, or none matters

@@ -10,7 +10,7 @@ from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
 from p2p.peer import ConnectionType
-from validator.consensus.rejection import Kind
+from validator.consensus.rejection import RejectionKind
 from validator.node.assembly import FullNode
 from validator.node.standing import State
 from validator.node.web.messages import Response
@@ -55,7 +55,7 @@ class _NodeCollector(Collector):
         )
         yield _by_label(
             CounterMetricFamily("t4node_rejections", "Blocks and headers rejected", labels=["kind"]),
-            {kind.value: activity.rejections[kind.value] for kind in Kind},
+            {kind.value: activity.rejections[kind.value] for kind in RejectionKind},
         )
         yield _by_label(
             CounterMetricFamily("t4node_stage_seconds", "Time by stage; stages overlap", labels=["stage"]),
