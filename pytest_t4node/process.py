@@ -87,7 +87,7 @@ class NodeProcess:
         deadline = time.monotonic() + START_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(NodeError):
-                self.rpc("getblockcount")
+                self._call("getblockcount", {}, seconds=5)
                 return
             time.sleep(0.01)
         raise NodeError(f"the node did not start: {self._errors.read_text().strip() or 'it took too long'}")
@@ -103,10 +103,13 @@ class NodeProcess:
 
     def rpc(self, method: str, /, *params: object, **named: object) -> Any:
         """Any call, with parameters by position or by name. Amounts come back as Decimal. Raises RpcError."""
-        body = json.dumps({"method": method, "params": {"args": params, **named}}, default=_as_text)
+        return self._call(method, {"args": params, **named})
+
+    def _call(self, method: str, params: dict[str, object], seconds: float | None = None) -> Any:
+        body = json.dumps({"method": method, "params": params}, default=_as_text)
         credentials = base64.b64encode(f"{self.rpc_user}:{self.rpc_password}".encode()).decode()
         try:
-            with closing(http.client.HTTPConnection(HOST, self.rpc_port)) as connection:
+            with closing(http.client.HTTPConnection(HOST, self.rpc_port, seconds)) as connection:
                 connection.request("POST", "/", body.encode(), {"Authorization": f"Basic {credentials}"})
                 reply = json.load(connection.getresponse(), parse_float=Decimal)
         except (OSError, http.client.HTTPException, ValueError) as error:
@@ -118,7 +121,9 @@ class NodeProcess:
     def stop(self) -> None:
         """Ends the node and its workers. The data directory stays."""
         assert self.process.stdin is not None
-        self.process.terminate()
+        if self.process.poll() is None:
+            with suppress(NodeError):
+                self._call("stop", {}, seconds=1)  # a signal takes longer to be noticed
         self.process.stdin.close()
         try:
             self.process.wait(STOP_SECONDS)

@@ -93,8 +93,9 @@ def test_a_long_scan_lets_other_calls_through_and_can_be_aborted(node, client):
         (["getdescriptorinfo", "wsh(" * 20_000 + ")" * 20_000], "Can only have wsh"),
         (["getdescriptorinfo", f"wsh({'and_v(v:1,' * 3000}pk({TPUB}){')' * 3001}"], "too large"),
         (["combinerawtransaction", ["00" * 4_000_001]], "at most 4000000 bytes"),
+        (["signrawtransactionwithkey", spend(PARENT, bytes(10**6)).serialize().hex(), []], "any block"),
     ],
-    ids=["derivations", "paths", "nesting", "miniscript", "size"],
+    ids=["derivations", "paths", "nesting", "miniscript", "size", "weight"],
 )
 def test_requests_past_a_limit_are_refused(client, params, message):
     with pytest.raises(RpcError, match=message):

@@ -15,6 +15,7 @@ from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Facts
 from validator.node.rpc.descriptors import scripts_to_find
 from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.scanning import Scan
 from validator.node.rpc.values import check_fields, expect, integer, parse_hash
 from validator.node.rpc.work import work_on
 
@@ -59,12 +60,9 @@ def _filter_index(context: Context, filtertype: str) -> "FilterIndex":
 
 
 @dataclass
-class _FilterScan:
+class _FilterScan(Scan):
     """The one scan of filters that may run."""
 
-    running: bool = False
-    aborted: bool = False
-    progress: int = 0  # in percent
     height: int = 0
 
 
@@ -81,17 +79,8 @@ async def scanblocks(
     are as for scantxoutset. The option `filter_false_positives` reads each such block to make sure. "status"
     gives a scan's progress, or null, and "abort" ends it early. It needs -blockfilterindex."""
     scan = context.state(_FilterScan)
-    if action == "status":
-        return {"progress": scan.progress, "current_height": scan.height} if scan.running else None
-    if action == "abort":
-        scan.aborted = scan.running
-        return scan.running
     if action != "start":
-        raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid action '{action}'")
-    if scan.running:
-        raise RpcError(
-            ErrorCode.INVALID_PARAMETER, 'Scan already in progress, use action "abort" or "status"'
-        )
+        return scan.answer(action, current_height=scan.height)
     filters, view = _filter_index(context, filtertype), context.view
     is_exact = expect((options or {}).get("filter_false_positives", False), bool)
     if not view.at(start := integer(start_height)):
@@ -101,8 +90,8 @@ async def scanblocks(
         raise RpcError(ErrorCode.MISC, "Invalid stop_height")
     entries = list(view.active[start : stop + 1])
 
-    scan.running, scan.aborted, scan.progress, scan.height = True, False, 0, start
-    try:
+    with scan.reserved():
+        scan.height = start
         scripts = await scripts_to_find(context, expect(scanobjects, list), lambda: scan.aborted)
         # Core would pass over the blocks that it has no filters for, and call that a complete scan.
         if not filters.link(entries[-1]) and not await context.node.caught_up(filters):
@@ -114,8 +103,6 @@ async def scanblocks(
             relevant += [to_hex(entry.hash) for entry in found]
             done += count
             scan.progress, scan.height = 100 * done // len(entries), entries[done - 1].height
-    finally:
-        scan.running = False
     completed = done == len(entries)
     return {
         "from_height": start,

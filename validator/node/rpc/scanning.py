@@ -1,6 +1,7 @@
 """`scantxoutset`: the unspent outputs of some descriptors, by reading every coin."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -24,40 +25,48 @@ _CHUNK = 8192  # coins between looks at whether to go on
 
 
 @dataclass
-class _Scan:
-    """The one scan that may run. Its thread writes `progress` and reads `aborted`."""
+class Scan:
+    """The one scan of its kind that may run. Its thread writes `progress` and reads `aborted`."""
 
     running: bool = False
     progress: int = 0  # in percent
     aborted: bool = False
+
+    def answer(self, action: str, **more: object) -> object:
+        """For any action but "start". `more` is what else the status shows."""
+        if action == "status":
+            return {"progress": self.progress, **more} if self.running else None
+        if action != "abort":
+            raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid action '{action}'")
+        self.aborted = self.running
+        return self.running
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        if self.running:
+            message = 'Scan already in progress, use action "abort" or "status"'
+            raise RpcError(ErrorCode.INVALID_PARAMETER, message)
+        self.running, self.progress, self.aborted = True, 0, False
+        try:
+            yield
+        finally:
+            self.running = False
 
 
 async def scantxoutset(context: Context, action: str, scanobjects: list[Any] | None = None) -> object:
     """With the action "start", every unspent output of the scan objects. Each is a descriptor, or an object
     such as {"desc": "...", "range": [0, 99]}; the default range is 0 to 1000. One scan runs at a time, while
     the node goes on. "status" gives its progress in percent, or null, and "abort" ends it early."""
-    scan = context.state(_Scan)
-    if action == "status":
-        return {"progress": scan.progress} if scan.running else None
-    if action == "abort":
-        scan.aborted = scan.running
-        return scan.running
+    scan = context.state(Scan)
     if action != "start":
-        raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid action '{action}'")
-    if scan.running:
-        raise RpcError(
-            ErrorCode.INVALID_PARAMETER, 'Scan already in progress, use action "abort" or "status"'
-        )
-    if scanobjects is None:
-        raise RpcError(ErrorCode.MISC, "scanobjects argument is required for the start action")
-    scan.running, scan.progress, scan.aborted = True, 0, False
-    try:
+        return scan.answer(action)
+    with scan.reserved():
+        if scanobjects is None:
+            raise RpcError(ErrorCode.MISC, "scanobjects argument is required for the start action")
         return await _run(context, scan, await scripts_to_find(context, scanobjects, lambda: scan.aborted))
-    finally:
-        scan.running = False
 
 
-async def _run(context: Context, scan: _Scan, origins: dict[bytes, Origin]) -> Facts:
+async def _run(context: Context, scan: Scan, origins: dict[bytes, Origin]) -> Facts:
     view, snapshot = context.view, await snapshot_of_tip(context)
     is_whole, count, found = await trio.to_thread.run_sync(_search, snapshot, origins, scan)
     tip = view.lookup(snapshot.tip.hash)
@@ -94,7 +103,7 @@ class _Found:
         self.total = sum(amount_of(coin) for _, coin in coins)
 
 
-def _search(snapshot: CoinSnapshot, scripts: Container[bytes], scan: _Scan) -> tuple[bool, int, _Found]:
+def _search(snapshot: CoinSnapshot, scripts: Container[bytes], scan: Scan) -> tuple[bool, int, _Found]:
     """Whether it read every coin, how many it read, and those that pay to the scripts."""
     source, count, found = iter(snapshot), 0, list[tuple[bytes, bytes]]()
     while (chunk := list(islice(source, _CHUNK))) and not scan.aborted:

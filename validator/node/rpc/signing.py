@@ -11,7 +11,7 @@ from script.hashes import hash160, sha256
 from script.templates import OutputType, pay_to_script_hash, pay_to_witness_program, solve
 from script.transaction import Transaction, TxOut, outpoint
 from validator.consensus.networks import COIN
-from validator.consensus.transactions import MAX_MONEY
+from validator.consensus.transactions import MAX_BLOCK_WEIGHT, MAX_MONEY
 from validator.descriptors.text import read_hex
 from validator.node.rpc.addresses import private_key
 from validator.node.rpc.calls import Call
@@ -125,11 +125,14 @@ def _check_size(digits: int) -> None:
 
 async def _decode(context: Context, text: str, fault: str) -> Transaction:
     try:
-        return await work_on(context, len(text) // 20, lambda: Transaction.parse(read_hex(text) or b""))
+        tx = await work_on(context, len(text) // 20, lambda: Transaction.parse(read_hex(text) or b""))
     except DecodeError:
         raise RpcError(
             ErrorCode.DESERIALIZATION, f"{fault}. Make sure the tx has at least one input."
         ) from None
+    if tx.weight > MAX_BLOCK_WEIGHT:  # hashing for old-style inputs takes the square of the size
+        raise RpcError(ErrorCode.INVALID_PARAMETER, "The transaction is too large for any block")
+    return tx
 
 
 def _spent_outputs(context: Context, tx: Transaction) -> dict[bytes, TxOut]:
