@@ -1,5 +1,5 @@
-# Each target sets up .venv first. plyvel has wheels up to Python 3.12, so an interpreter with them is preferred.
-PYTHON ?= $(firstword $(foreach name,python3.12 python3.11 python3,$(shell $(name) -c 'import ensurepip' 2>/dev/null && echo $(name))) python3)
+# Each target sets up .venv first. PYTHON may name any CPython from 3.11 to 3.14.
+PYTHON ?= $(firstword $(foreach name,python3.12 python3.11 python3.13 python3.14 python3,$(shell $(name) -c 'import ensurepip' 2>/dev/null && echo $(name))) python3)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
@@ -145,3 +145,13 @@ bench-compiled: $(VENV)/.dev compiled
 test-compiled: $(VENV)/.dev compiled
 	cd $(COMPILED)/source && T4NODE_TEST_DATA=$(abspath $(DATA)) $(abspath $(BIN))/python -m pytest \
 		tests/script tests/consensus tests/known tests/differential tests/chain/test_streams.py
+
+.PHONY: wheels
+# Shows that every dependency has a wheel for each Python and platform. It needs uv, and installs nothing.
+wheels:
+	@set -e; for platform in x86_64-manylinux_2_28 aarch64-manylinux_2_28 x86_64-apple-darwin aarch64-apple-darwin; do \
+		for version in 3.11 3.12 3.13 3.14; do \
+			uv pip compile --quiet --only-binary :all: --python-version $$version --python-platform $$platform pyproject.toml >/dev/null; \
+			echo "$$platform, Python $$version: resolved"; \
+		done; \
+	done

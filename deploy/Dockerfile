@@ -1,5 +1,4 @@
 # From the project's root: docker build --file deploy/Dockerfile --tag t4node .
-# Python 3.12 is the newest that plyvel has wheels for.
 FROM python:3.12 AS build
 # Installed from the last commit, so that a lane's artifact can name it.
 COPY .git /src/.git

@@ -1,8 +1,8 @@
+import sys
+
 import pytest
 
 from script import flags, hashes, script_code, sighash
-from tests.differential.harness import compare
-from tests.differential.spends import case_of
 from tests.support.scripts import Draft, Program, outcome
 from tests.support.work import need_source
 
@@ -13,7 +13,10 @@ def verdict():
 
     def judge(spend, index=0, chosen=flags.CONSENSUS):
         draft = Draft().spend(spend) if isinstance(spend, Program) else spend
-        if not chosen & ~flags.CONSENSUS:
+        if not chosen & ~flags.CONSENSUS and sys.version_info < (3, 14):  # where the kernel has wheels
+            from tests.differential.harness import compare
+            from tests.differential.spends import case_of
+
             compare(case_of(draft, [chosen]))
         return outcome(draft.hasher(), index, chosen)
 

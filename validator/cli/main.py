@@ -20,6 +20,7 @@ COMMANDS = {
     "rpc": "rpc",
     "import": "importing",
     "export": "export",
+    "figures": "figures",
     "replay": "replay",
     "rebuild": "rebuild",
     "status": "status",

@@ -14,6 +14,7 @@ from validator.spends.spend import Spend
 
 HASHES_A_BATCH = 10_000
 BLOCKS_A_BATCH = 16
+FIGURES_A_CALL = 100
 
 
 class RemoteChain:
@@ -54,15 +55,21 @@ class RemoteChain:
         return UtxoStats(**facts, total_sats=sats)
 
     def blocks(self, heights: range) -> Iterator[bytes]:
+        each_params = [(text, 0) for text in self._hashes(heights)]
+        return map(bytes.fromhex, self._in_batches("getblock", each_params, BLOCKS_A_BATCH))
+
+    def figures(self, heights: range) -> Iterator[dict[str, int | str]]:
+        hashes = self._hashes(heights)
+        for start in range(0, len(hashes), FIGURES_A_CALL):
+            yield from self._client.call("getblockfigures", hashes[start : start + FIGURES_A_CALL])
+
+    def _hashes(self, heights: range) -> list[str]:
         """Of one chain, even if the node moves to another meanwhile: it keeps the blocks of both."""
         while True:
             last = self._client.call("getblockhash", heights[-1])
             hashes = list(self._in_batches("getblockhash", [(height,) for height in heights], HASHES_A_BATCH))
             if hashes[-1] == last:
-                break
-        return map(
-            bytes.fromhex, self._in_batches("getblock", [(text, 0) for text in hashes], BLOCKS_A_BATCH)
-        )
+                return hashes
 
     def _in_batches(self, method: str, each_params: Sequence[Sequence[object]], size: int) -> Iterator[Any]:
         for start in range(0, len(each_params), size):

@@ -9,6 +9,7 @@ from validator.node.rpc import (
     deployments,
     descriptors,
     estimates,
+    figures,
     following,
     generate,
     indexes,
@@ -43,6 +44,7 @@ SECTIONS = {
         *proofs.CALLS,
         *scanning.CALLS,
         *indexes.CALLS,
+        *figures.CALLS,
         *activity.CALLS,
     ],
     "Control": [
