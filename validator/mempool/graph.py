@@ -7,12 +7,15 @@ from sortedcontainers import SortedList
 
 from validator.mempool.entry import Chunk, Cluster, Entry
 from validator.mempool.linearize import Linearizer, exact_rate
+from validator.policy.replacement import Diagram
 
 # Putting a cluster in order waits until somebody asks, as it often changes again first. So that nobody waits
 # long for an answer, each addition orders a cluster or two while more than this many are waiting.
 MAX_WAITING_CLUSTERS = 32
 _RATE_BYTES = 17  # a 64-bit fee, with 64 more bits after the point
 _TOP_RATE = 1 << 8 * _RATE_BYTES - 1
+
+_Fees = frozenset[tuple[bytes, int]]  # wtxids and modified fees, which settle a cluster's chunks
 
 
 def _rank(fee: int, weight: int, weight_at_this_rate: int, greatest_txid: bytes) -> bytes:
@@ -61,11 +64,12 @@ def parents_first(entries: Iterable[Entry]) -> list[Entry]:
     return list(done)
 
 
-def proposed_chunks(group: Sequence[Entry]) -> list[tuple[int, int]]:
-    """The fee and weight of each chunk that these would have as a cluster."""
-    if len(group) == 1:
-        return [(group[0].modified_fee, group[0].adjusted_weight)]
-    return [(fee, weight) for fee, weight, _ in _linearizer(group).chunks()]
+def _fees_of(group: Sequence[Entry]) -> _Fees:
+    return frozenset([(entry.wtxid, entry.modified_fee) for entry in group])
+
+
+def _best_first(chunks: list[tuple[int, int]]) -> Diagram:
+    return sorted(chunks, key=lambda chunk: -exact_rate(*chunk))
 
 
 class Graph:
@@ -75,6 +79,8 @@ class Graph:
         self._by_txid = by_txid
         self._ranks = SortedList()  # of every chunk, bar those of the waiting clusters
         self._waiting: dict[Cluster, None] = {}
+        # The chunks that the last replacement would make. Fee bumps come in runs, and each starts from there.
+        self._proposed: dict[_Fees, Diagram] = {}
 
     def add(self, entry: Entry) -> None:
         """Its parents are here already, and it has no children."""
@@ -106,6 +112,7 @@ class Graph:
 
         Returns those for which the clusters have no room. Each is left alone, for the caller to remove.
         """
+        self._proposed = {}
         touched = [entry for child, parents in new_parents.items() for entry in (child, *parents)]
         groups = list({entry.cluster or entry: entry for entry in touched}.values())
         lines = [[(e, chunk) for chunk in self.chunks_of(entry) for e in chunk.entries] for entry in groups]
@@ -132,6 +139,20 @@ class Graph:
 
     def chunk_of(self, entry: Entry) -> Chunk:
         return next(chunk for chunk in self.chunks_of(entry) if entry in chunk.entries)
+
+    def diagrams(self, before: list[list[Entry]], after: list[list[Entry]]) -> tuple[Diagram, Diagram]:
+        """Of some clusters, and of the groups that would take their place."""
+        old: list[tuple[int, int]] = []
+        for group in before:
+            known = self._proposed.get(_fees_of(group)) if group[0].cluster in self._waiting else None
+            old += known or [(chunk.fee, chunk.weight) for chunk in self.chunks_of(group[0])]
+        self._proposed = {
+            _fees_of(group): [(fee, weight) for fee, weight, _ in _linearizer(group).chunks()]
+            for group in after
+        }
+        return _best_first(old), _best_first(
+            [chunk for chunks in self._proposed.values() for chunk in chunks]
+        )
 
     def mining_key(self, entry: Entry) -> tuple[bytes, int]:
         place = self.chunk_of(entry).entries.index(entry) if entry.cluster else 0

@@ -36,6 +36,7 @@ class Linearizer:
 
     def __init__(self, fees: Sequence[int], weights: Sequence[int], parents: Sequence[Sequence[int]]) -> None:
         self._fees, self._weights = fees, weights
+        self._balances = [0] * len(fees)
         # Both hold the transaction itself.
         self._ancestors = ancestors = [1 << i for i in range(len(fees))]
         self._descendants = descendants = ancestors.copy()
@@ -49,36 +50,49 @@ class Linearizer:
     def chunks(self) -> Iterator[tuple[int, int, list[int]]]:
         """The fee, weight and members of each chunk, in no particular order."""
         fees, weights = self._fees, self._weights
-        parts = [list(range(len(fees)))]
+        parts = [(sum(fees), sum(weights), list(range(len(fees))))]
         while parts:
-            part = parts.pop()
-            if len(part) == 1:
-                yield fees[part[0]], weights[part[0]], part
-                continue
-            fee = weight = 0
-            for i in part:
-                fee += fees[i]
-                weight += weights[i]
-            balances = {i: fees[i] * weight - fee * weights[i] for i in part}
-            if not any(balances.values()):
-                parts += [[i] for i in part]
-            elif first := self._part_to_mine_first(balances):
-                parts += [i for i in part if first >> i & 1], [i for i in part if not first >> i & 1]
-            else:
+            fee, weight, part = parts.pop()
+            first = self._part_to_mine_first(fee, weight, part) if len(part) > 1 else 0
+            if not first:
                 yield fee, weight, part
+                continue
+            early, late, early_fee, early_weight = [], [], 0, 0
+            for i in part:
+                if first >> i & 1:
+                    early.append(i)
+                    early_fee += fees[i]
+                    early_weight += weights[i]
+                else:
+                    late.append(i)
+            parts += (early_fee, early_weight, early), (fee - early_fee, weight - early_weight, late)
 
-    def _part_to_mine_first(self, balances: dict[int, int]) -> int:
+    def _part_to_mine_first(self, fee: int, weight: int, part: list[int]) -> int:
         """A closed part with at least the average rate, and all that beats it. Zero if this is one chunk."""
-        ancestors = self._ancestors
+        fees, weights, ancestors = self._fees, self._weights, self._ancestors
+        if len(part) == 2:
+            one, other = part
+            if fees[other] * weights[one] <= fees[one] * weights[other]:
+                return 1 << one
+            return 0 if ancestors[other] >> one & 1 else 1 << other
+        balances, payers = self._balances, []
         whole = debtors = 0
-        for i, balance in balances.items():
-            whole |= 1 << i
+        for i in part:
+            whole |= (bit := 1 << i)
+            balances[i] = balance = fees[i] * weight - fee * weights[i]
             if balance < 0:
-                debtors |= 1 << i
+                debtors |= bit
+            elif balance:
+                payers.append(i)
+        if not payers:  # all have one rate, so any closed half will do
+            return whole & (1 << part[len(part) // 2]) - 1
         unpaid = debtors
         paid: dict[int, dict[int, int]] = {}  # by debtor, then by payer
         better = 0
-        for payer in balances:
+        for payer in payers:
+            if not ancestors[payer] & debtors & ~better:
+                better |= ancestors[payer]
+                continue
             while (surplus := balances[payer]) > 0:
                 if near := ancestors[payer] & unpaid:
                     debtor = near.bit_length() - 1  # the latest, since the fewest others can pay it
@@ -98,7 +112,7 @@ class Linearizer:
         return better & whole if better else self._loose_part(whole, paid)
 
     def _pay_through_others(
-        self, payer: int, balances: dict[int, int], paid: dict[int, dict[int, int]], debtors: int, unpaid: int
+        self, payer: int, balances: list[int], paid: dict[int, dict[int, int]], debtors: int, unpaid: int
     ) -> tuple[int, int]:
         """Take over another's payment, so that it can pay elsewhere, by the shortest such chain.
 

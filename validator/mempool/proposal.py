@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from validator.mempool.entry import Entry, with_descendants
-from validator.mempool.graph import Graph, components, proposed_chunks
-from validator.mempool.linearize import exact_rate
+from validator.mempool.graph import Graph, components
 from validator.policy import limits, replacement
 from validator.policy.options import PoolOptions
 
@@ -46,11 +45,7 @@ class Proposal:
 
     def check_diagram(self, graph: Graph) -> None:
         """Only after `check_clusters`, which bounds the work."""
-        old = [(chunk.fee, chunk.weight) for group in self._before for chunk in graph.chunks_of(group[0])]
-        new = [chunk for group in self._after for chunk in proposed_chunks(group)]
-        for diagram in old, new:
-            diagram.sort(key=lambda chunk: -exact_rate(*chunk))
-        replacement.improves_the_diagram(old, new)
+        replacement.improves_the_diagram(*graph.diagrams(self._before, self._after))
 
 
 def totals(entries: Sequence[Entry]) -> tuple[int, int]:
