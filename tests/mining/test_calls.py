@@ -44,7 +44,7 @@ def test_blocks_templates_and_long_polls(tmp_path):
         assert found == [(to_hex(parent.txid), []), (to_hex(child.txid), [1]), (to_hex(alone.txid), [])]
         assert template["coinbasevalue"] == 25 * 10**8 + 6200
 
-        with pytest.raises(RpcError, match="TestBlockValidity failed: bad-txns-inputs-missingorspent"):
+        with pytest.raises(RpcError, match=f"missingorspent, .* in transaction {to_hex(child.txid)}"):
             call("generateblock", DESCRIPTOR, [to_hex(child.txid)])
         proposal = {
             "mode": "proposal",

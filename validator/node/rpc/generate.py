@@ -27,6 +27,10 @@ from validator.node.rpc.values import UINT64, expect, integer
 MAX_TRIES = 1_000_000
 _QUICK_TRIES = 100  # on regtest every other nonce will do, so only a real search is worth a thread
 _SEARCH_TRIES = 1 << 18  # a search can be cancelled this often
+_CORES_WORDS = {
+    "bad-txns-inputs-missingorspent": "CheckTxInputs: inputs missing/spent in transaction",
+    "bad-txns-nonfinal": "contains a non-BIP68-final transaction",
+}
 
 
 async def generatetoaddress(
@@ -65,7 +69,7 @@ async def generateblock(
         try:
             await result_of(try_block(context.chain, assemble(*draft)), context)
         except Rejection as rejection:
-            raise RpcError(ErrorCode.VERIFY, f"TestBlockValidity failed: {rejection}") from None
+            raise RpcError(ErrorCode.VERIFY, _complaint(rejection)) from None
         raw, _ = await _solve(draft, MAX_TRIES)
         if raw is None:
             raise RpcError(ErrorCode.MISC, "Failed to make block.")
@@ -156,7 +160,17 @@ async def _connect(context: Context, raw: bytes) -> None:
     if answer == "duplicate-invalid":
         raise RpcError(ErrorCode.INTERNAL, "ProcessNewBlock, block not accepted")
     if submission.rejection:
-        raise RpcError(ErrorCode.MISC, f"TestBlockValidity failed: {answer}")
+        raise RpcError(ErrorCode.MISC, _complaint(submission.rejection))
+
+
+def _complaint(rejection: Rejection) -> str:
+    """Core's words, where clients look for the txid in them, and then our explanation."""
+    words = ""
+    if rejection.txid and rejection.input_index is not None and rejection.reason in _CORES_WORDS:
+        words = f", {_CORES_WORDS[rejection.reason]} {to_hex(rejection.txid)}"
+    return (
+        f"TestBlockValidity failed: {rejection.reason}{words}{str(rejection).removeprefix(rejection.reason)}"
+    )
 
 
 CALLS = [
