@@ -76,7 +76,12 @@ def encode_json(value: object, option: int = 0) -> bytes:
 def _encode_decimal(value: object) -> orjson.Fragment:
     if not isinstance(value, Decimal):
         raise TypeError(f"a {type(value).__name__} has no form in JSON")
-    return orjson.Fragment(f"{value:f}" if abs(value.adjusted()) < 30 else str(value))
+    return orjson.Fragment(_written(value))
+
+
+def _written(number: Decimal) -> str:
+    """Without an exponent, unless that would make it enormous."""
+    return f"{number:f}" if abs(number.adjusted()) < 100 else str(number)
 
 
 def members(value: dict[str, Any]) -> Iterable[tuple[str, Any]]:
@@ -115,7 +120,7 @@ def parse_amount(value: object, decimals: int = 8) -> int:
     """Satoshis, from a number or a string that is in coins."""
     if TYPE_NAMES[type(value)] not in ("number", "string"):
         raise RpcError(ErrorCode.TYPE, "Amount is not a number or string")
-    sats = fixed_point(str(value), decimals)
+    sats = fixed_point(_written(value) if isinstance(value, Decimal) else str(value), decimals)
     if sats is None:
         raise RpcError(ErrorCode.TYPE, "Invalid amount")
     if not 0 <= sats <= MAX_MONEY:

@@ -1,22 +1,28 @@
 """HTTP/1.0 and 1.1 as bytes: requests in and responses out, with no I/O.
 
-It is as lenient as Core's server. Host may be missing, and a line may end with a bare line feed.
+It is as lenient as Core's server, where the common parsers are not: Host may be missing, a line may end with
+a bare line feed, and an offer to upgrade is ignored. A body whose length is ambiguous is refused.
 """
 
+import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from http import HTTPStatus
 from typing import NamedTuple
-
-import httptools
 
 from p2p.address import Address
 from validator.node.web.messages import Request, Response
 
-MAX_HEAD_BYTES = 8192
+MAX_HEAD_BYTES = 8192  # without its line ends, as Core counts it
 MAX_BODY_BYTES = 32 << 20
 
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_LINE_END = re.compile(rb"\n")
+_BEFORE_LINE_END = re.compile(rb"(?=\n)")
+_REQUEST_LINE = re.compile(rb"([A-Z]+) ([!-~\x80-\xff]+) HTTP/(1\.[01])\r?")
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;.*)?\r?")
 _FRAMING_HEADERS = (b"content-length", b"transfer-encoding")
+
 _STATUS_TEXT = {status: f"{status.value} {status.phrase}" for status in HTTPStatus}
 _MALFORMED = Response(HTTPStatus.BAD_REQUEST, b"This is no HTTP request\n")
 _HEAD_TOO_LARGE = Response(HTTPStatus.BAD_REQUEST, b"A request's head may be %d bytes\n" % MAX_HEAD_BYTES)
@@ -24,11 +30,18 @@ _BODY_TOO_LARGE = Response(
     HTTPStatus.REQUEST_ENTITY_TOO_LARGE, b"A request may be %d MiB at most\n" % (MAX_BODY_BYTES >> 20)
 )
 
+Waiting = Generator[None, None, None]  # it yields whenever it needs more bytes
+
 
 class Received(NamedTuple):
     request: Request
     version: str
     keep_alive: bool
+
+
+class _Refused(Exception):
+    def __init__(self, response: Response) -> None:
+        self.response = response
 
 
 class RequestReader:
@@ -42,86 +55,104 @@ class RequestReader:
         self.refusal: Response | None = None
         self.owes_continue = False  # the client awaits leave to send its body
         self._client, self._allowance = client, allowance
-        self._parser = self._new_parser()
-        self._target = b""
-        self._headers: dict[bytes, bytes] = {}
-        self._current: Received | None = None  # whose body is arriving
-        self._head_bytes = self._body_bytes = self._bytes_allowed = self._fruitless_bytes = 0
+        self._buffer = bytearray()
+        self._reading = self._read_requests()
 
     def feed(self, data: bytes) -> None:
-        # The parser holds back an unfinished header, so the count in `on_header` alone would set no limit.
-        self._fruitless_bytes += len(data)
-        while data and not self.refusal:
+        if not self.refusal:
+            self._buffer += data
             try:
-                self._parser.feed_data(data)
-                data = b""
-            except httptools.HttpParserUpgrade as upgrade:
-                data = self._decline_upgrade() + data[upgrade.args[0] :]
-            except httptools.HttpParserError:
-                self.refusal = self.refusal or _MALFORMED
-        if self._fruitless_bytes > 2 * MAX_HEAD_BYTES:
-            self.refusal = self.refusal or _HEAD_TOO_LARGE
+                next(self._reading)
+            except _Refused as refused:
+                self.refusal = refused.response
 
     def close(self) -> None:
-        """The parser refers back to this object, and a body should not wait for the cycle collector."""
-        self.ready.clear()
-        self._current = None
+        """A half-read body should not wait for the cycle collector."""
+        self._reading.close()
 
-    def _new_parser(self) -> httptools.HttpRequestParser:
-        parser = httptools.HttpRequestParser(self)
-        parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_data_after_close=True)
-        return parser
+    def _read_requests(self) -> Waiting:
+        while True:
+            while not self._buffer:
+                yield
+            if self._buffer[0] in b"\r\n":  # some clients end a body with a line end of their own
+                self._buffer = self._buffer.lstrip(b"\r\n")
+            else:
+                yield from self._read_request()
 
-    def _decline_upgrade(self) -> bytes:
-        """Java's client offers HTTP/2 with every request, and the parser then stops short of the body.
+    def _read_request(self) -> Waiting:
+        if not (start := _REQUEST_LINE.fullmatch((yield from self._take_until(_BEFORE_LINE_END)))):
+            raise _Refused(_MALFORMED)
+        received = self._parse_head(start, (yield from self._take_until(_BLANK_LINE)))
+        request = received.request
+        length, coding = map(request.headers.get, _FRAMING_HEADERS)
+        room = self._allowance(request)
+        self.owes_continue = request.headers.get(b"expect", b"").lower() == b"100-continue"
+        if coding is not None:
+            if length is not None or coding.lower() != b"chunked":
+                raise _Refused(_MALFORMED)
+            yield from self._read_chunks(request, room)
+        elif length is not None:
+            if not length.isdigit():
+                raise _Refused(_MALFORMED)
+            if len(length) > 20 or int(length) > MAX_BODY_BYTES:
+                raise _Refused(_BODY_TOO_LARGE)
+            request.is_whole = int(length) <= room
+            yield from self._read_body(request, int(length))
+        self.owes_continue = False
+        self.ready.append(received)
 
-        A new parser reads it, behind a head that says only how the body is framed.
-        """
-        assert self._current
-        self._parser, headers = self._new_parser(), self._current.request.headers
-        framing = [b"%b: %b\r\n" % (name, headers[name]) for name in _FRAMING_HEADERS if name in headers]
-        return b"POST / HTTP/1.1\r\n%b\r\n" % b"".join(framing)
+    def _parse_head(self, start: re.Match[bytes], rest: bytes) -> Received:
+        if start.end() + len(rest.translate(None, b"\r\n")) > MAX_HEAD_BYTES:
+            raise _Refused(_HEAD_TOO_LARGE)
+        headers: dict[bytes, bytes] = {}
+        for line in rest.split(b"\n")[1:]:
+            name, colon, value = line.partition(b":")
+            name, value = name.lower(), value.strip()
+            contradicts = headers.setdefault(name, value) != value and name in _FRAMING_HEADERS
+            if contradicts or not colon or name.strip() != name:
+                raise _Refused(_MALFORMED)
+        version, wish = start[3].decode(), headers.get(b"connection", b"").lower()
+        request = Request(start[1].decode(), start[2].decode("latin-1"), headers, self._client)
+        return Received(request, version, b"keep-alive" in wish if version == "1.0" else b"close" not in wish)
 
-    # The parser calls the rest.
+    def _read_chunks(self, request: Request, room: int) -> Waiting:
+        total = 0
+        while True:
+            if not (line := _CHUNK_SIZE.fullmatch((yield from self._take_until(_LINE_END)))):
+                raise _Refused(_MALFORMED)
+            if not (size := int(line[1], 16)):
+                break
+            if (total := total + size) > MAX_BODY_BYTES:
+                raise _Refused(_BODY_TOO_LARGE)
+            request.is_whole = total <= room
+            yield from self._read_body(request, size)
+            if (yield from self._take_until(_LINE_END)).strip(b"\r"):
+                raise _Refused(_MALFORMED)
+        trailers = 0
+        while trailer := (yield from self._take_until(_LINE_END)).strip(b"\r"):
+            if (trailers := trailers + len(trailer)) > MAX_HEAD_BYTES:
+                raise _Refused(_HEAD_TOO_LARGE)
 
-    def on_url(self, piece: bytes) -> None:
-        self._target += piece
+    def _read_body(self, request: Request, size: int) -> Waiting:
+        while True:
+            piece = self._buffer[:size]
+            del self._buffer[:size]
+            if request.is_whole:
+                request.body += piece
+            if not (size := size - len(piece)):
+                return
+            yield
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._head_bytes += len(name) + len(value) + 2
-        self._headers.setdefault(name.lower(), value.rstrip())
-
-    def on_headers_complete(self) -> None:
-        target, headers, size = self._target, self._headers, len(self._target) + self._head_bytes
-        self._target, self._headers, self._head_bytes = b"", {}, 0
-        if self._current or self.refusal:
-            return
-        if size > MAX_HEAD_BYTES:
-            self.refusal = _HEAD_TOO_LARGE
-        elif int(headers.get(b"content-length", b"").lstrip(b"0") or 0) > MAX_BODY_BYTES:
-            self.refusal = _BODY_TOO_LARGE
-        else:
-            parser = self._parser
-            request = Request(parser.get_method().decode(), target.decode("latin-1"), headers, self._client)
-            self._current = Received(request, parser.get_http_version(), parser.should_keep_alive())
-            self._body_bytes, self._bytes_allowed = 0, self._allowance(request)
-            self.owes_continue = headers.get(b"expect", b"").lower() == b"100-continue"
-
-    def on_body(self, piece: bytes) -> None:
-        self._fruitless_bytes = 0
-        self._body_bytes += len(piece)
-        if self._body_bytes > MAX_BODY_BYTES:
-            self.refusal = self.refusal or _BODY_TOO_LARGE
-        elif self._current and self._body_bytes <= self._bytes_allowed:
-            self._current.request.body += piece
-
-    def on_message_complete(self) -> None:
-        if self._current and not self.refusal and not self._parser.should_upgrade():
-            self._current.request.is_whole = self._body_bytes <= self._bytes_allowed
-            self.ready.append(self._current)
-            self._current, self.owes_continue = None, False
-            self._headers, self._head_bytes = {}, 0  # trailers
-            self._fruitless_bytes = 0
+    def _take_until(self, end: re.Pattern[bytes]) -> Generator[None, None, bytes]:
+        searched = 0
+        while not (found := end.search(self._buffer, searched)):
+            if len(self._buffer) > 2 * MAX_HEAD_BYTES:
+                raise _Refused(_HEAD_TOO_LARGE)
+            searched = max(len(self._buffer) - 2, 0)
+            yield
+        taken = bytes(self._buffer[: found.start()])
+        del self._buffer[: found.end()]
+        return taken
 
 
 def response_head(response: Response, version: str, keep_alive: bool) -> bytes:
