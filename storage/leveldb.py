@@ -13,6 +13,8 @@ from storage.survey import Survey, write_tally
 BINDING = "plyvel" if find_spec("plyvel") else "plyvel_next"
 plyvel: Any = import_module(BINDING)
 
+_SMALL_TABLE = 8_192  # operations, which take about a megabyte in LevelDB's memory table
+
 Put = Callable[[bytes, bytes], None]
 Delete = Callable[[bytes], None]
 
@@ -22,6 +24,7 @@ class Database:
 
     def __init__(self, survey: Survey, **options: int) -> None:
         self.path, self._mark_key, self._sequence = survey.path, survey.mark_key, survey.sequence
+        self._written_out_at = self._sequence
         with self.reporting_errors():
             # Hashes and keys do not compress.
             self.handle: Any = plyvel.DB(
@@ -53,6 +56,9 @@ class Database:
             batch.put(self._mark_key, mark)
         self._sequence += operations + 1
         write_tally(self.path, self._sequence)
+        # The buffer is sized for a sync. Left to fill with small commits, it would grow for months.
+        if operations < _SMALL_TABLE <= self._sequence - self._written_out_at:
+            self.write_out_memory_table()
 
     def write_out_memory_table(self) -> None:
         """LevelDB keeps a batch of any size in memory until the next write, or reads it at the next start.
@@ -62,6 +68,7 @@ class Database:
         beyond = b"\xff" * 64
         with self.reporting_errors():
             self.handle.compact_range(start=beyond, stop=beyond)
+        self._written_out_at = self._sequence
 
     def close(self) -> None:
         self.handle.close()
