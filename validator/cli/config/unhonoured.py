@@ -26,7 +26,7 @@ HARMLESS = {
         "maxtxfee mintxfee spendzeroconfchange txconfirmtarget unsafesqlitesync walletbroadcast "
         "walletcrosschain walletdir walletrbf walletrejectlongchains"
     ),
-    "Without them a node is only harder to reach.": "cjdnsreachable discover natpmp",
+    "Without them a node is only harder to reach.": "cjdnsreachable natpmp",
     "They only adjust a feature that is absent.": (
         "i2pacceptincoming proxyrandomize torpassword "
         "zmqpubhashblockhwm zmqpubhashtxhwm zmqpubrawblockhwm zmqpubrawtxhwm zmqpubsequencehwm"

@@ -24,6 +24,7 @@ from validator.node.rpc.changes import result_of
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Facts, amount, describe_difficulty, real
 from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.network import describe_warnings
 from validator.node.rpc.values import expect, integer, parse_hash
 
 log = logging.getLogger(__name__)
@@ -218,7 +219,7 @@ def getmininginfo(context: Context) -> Facts:
         "blockmintxfee": amount(miner.options.min_fee_rate),
         "chain": context.network.chain_name,
         "next": {"height": tip.height + 1, **_difficulty(next_bits)},
-        "warnings": [],
+        "warnings": describe_warnings(context),
     }
 
 

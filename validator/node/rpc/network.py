@@ -47,6 +47,12 @@ def _service_names(services: int) -> list[str]:
     return [_SERVICE_NAMES.get(1 << bit, f"UNKNOWN[2^{bit}]") for bit in range(64) if services >> bit & 1]
 
 
+def describe_warnings(context: Context) -> list[str] | str:
+    """The `warnings` of every call that has them."""
+    warnings = context.node.engine.handshake.warnings
+    return "".join(warnings[-1:]) if "warnings" in context.settings.rpc.deprecated else warnings
+
+
 def getconnectioncount(context: Context) -> int:
     """The number of open connections, those still in their handshake included."""
     return len(context.node.swarm.connected())
@@ -169,7 +175,7 @@ def getnetworkinfo(context: Context) -> Facts:
             for address in engine.options.external_addresses
             if address.is_public
         ],
-        "warnings": engine.handshake.warnings,
+        "warnings": describe_warnings(context),
     }
 
 

@@ -13,6 +13,7 @@ from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Facts, describe_difficulty, real
 from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.network import describe_warnings
 from validator.node.rpc.values import integer
 
 MONTH = 30 * 24 * 3600
@@ -54,7 +55,7 @@ def getblockchaininfo(context: Context) -> Facts:
         "chainwork": f"{tip.work:064x}",
         "size_on_disk": folder_size(context.chain.store.datadir.path / "blocks"),
         "pruned": False,
-        "warnings": "" if "warnings" in context.settings.rpc.deprecated else [],
+        "warnings": describe_warnings(context),
     }
 
 
