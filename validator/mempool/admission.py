@@ -6,7 +6,7 @@ from typing import Final
 
 from script.transaction import Transaction
 from validator.chain.scripts import ScriptChecker
-from validator.mempool.entry import Entry
+from validator.mempool.entry import Entry, shared
 from validator.mempool.outcome import Outcome, PackageOutcome, State
 from validator.mempool.pool import Mempool, Removal
 from validator.mempool.proposal import Proposal, totals
@@ -28,7 +28,7 @@ class Admission:
     def __init__(self, pool: Mempool, checker: ScriptChecker) -> None:
         self.pool = pool
         self._screening = Screening(pool)
-        self._scripts = Scripts(checker, self._screening)
+        self._scripts = Scripts(checker, self._screening, pool)
         self.prepare = self._scripts.prepare
         # Told of each new transaction that nothing but its own fee rate will get mined
         self.on_unaided: list[Callable[[Entry], None]] = []
@@ -243,7 +243,7 @@ class Admission:
         if replaced:
             pool.remove(replaced, Removal.REPLACED)
         for entry in entries:
-            entry.time = int(pool.clock()) if time is None else time
+            entry.time = shared(int(pool.clock()) if time is None else time)
             entry.height, entry.sequence = pool.view.tip.height, sequence
             pool.add(entry)
 

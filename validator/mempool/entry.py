@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import accumulate
 from struct import Struct
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from script.coin import pack_origin
 from script.transaction import Transaction
@@ -15,6 +15,18 @@ from validator.policy.next_block import LockPoints
 POOL_HEIGHT = 0x7FFF_FFFF  # the height of a coin that is not in a block yet
 _POOL_ORIGIN = pack_origin(POOL_HEIGHT, False)
 _read_span = Struct("=II").unpack_from
+
+Value = TypeVar("Value", bound=Hashable)
+_MAX_SHARED = 2048
+_shared: dict[Hashable, Any] = {}
+
+
+def shared(value: Value) -> Value:
+    """An equal object, most likely one that other entries hold too. It saves a fifth of a small entry."""
+    if len(_shared) > _MAX_SHARED:
+        _shared.clear()
+    found: Value = _shared.setdefault(value, value)
+    return found
 
 
 class Chunk(NamedTuple):
@@ -94,18 +106,18 @@ class Entry:
         self.fee = fee
         self.modified_fee = modified_fee
         self.sigops = sigops
-        self.adjusted_weight = adjusted_weight
-        self.weight = adjusted_weight if adjusted_weight == tx.weight else tx.weight  # one object if equal
+        self.adjusted_weight = shared(adjusted_weight)
+        self.weight = shared(tx.weight)
         self.parents = parents  # those in the pool, by txid
         self.dust = dust
-        self.locks = locks
+        self.locks = shared(locks)
         self.spends_coinbase = spends_coinbase
-        self.usage = usage_of(tx)
+        self.usage = shared(usage_of(tx, bool(parents)))
         self.cluster: Cluster | None = None
         self.rank = b""  # its chunk's place in the mining order
         sizes = list(map(len, tx.outputs))
         end = tx.base_size - 4 + 2 * tx.has_witness  # the lock time follows, and BIP144's marker precedes
-        self._output_offsets = array("I", accumulate(sizes, initial=end - sum(sizes))).tobytes()
+        self._output_offsets = shared(array("I", accumulate(sizes, initial=end - sum(sizes))).tobytes())
 
     @property
     def vsize(self) -> int:

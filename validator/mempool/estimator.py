@@ -10,7 +10,7 @@ from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
 
-from validator.mempool.entry import Entry
+from validator.mempool.entry import Entry, shared
 from validator.mempool.history import Estimate, Horizon, Tally, bucket_of
 from validator.mempool.persistence import set_aside
 from validator.mempool.pool import Mempool, Removal
@@ -52,7 +52,7 @@ class Estimator:
         is_current = is_current and view.tip.height >= view.best_header.height - 1
         is_new = entry.height == self._height and entry.txid not in self._watched
         if is_new and is_current and not self._is_in_initial_download():
-            place = self._watched[entry.txid] = _place(entry)
+            place = self._watched[entry.txid] = shared(_place(entry))
             self._waiting[place] += 1
 
     def note_block(self, height: int, entries: list[Entry]) -> None:

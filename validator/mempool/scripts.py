@@ -7,6 +7,7 @@ import trio
 
 from script.transaction import Transaction
 from validator.chain.scripts import ScriptChecker, ScriptFailure
+from validator.mempool.pool import Mempool
 from validator.mempool.screening import Candidate, Screening
 from validator.policy.standard import STANDARD_FLAGS
 
@@ -22,8 +23,9 @@ class Scripts:
     These verdicts serve the pool alone. What a block may skip is `ScriptChecker`'s business.
     """
 
-    def __init__(self, checker: ScriptChecker, screening: Screening) -> None:
-        self._checker, self._screening = checker, screening
+    def __init__(self, checker: ScriptChecker, screening: Screening, pool: Mempool) -> None:
+        self._checker, self._screening, self._pooled = checker, screening, pool.by_wtxid
+        pool.on_removed.append(lambda entry, _: self._release(entry.wtxid))
         self._verdicts: OrderedDict[bytes, ScriptFailure | None] = OrderedDict()
         # One batch at a time, in order of asking. So each peer gets its turn, and a block that needs the
         # worker waits for one batch at most.
@@ -53,4 +55,9 @@ class Scripts:
     def _remember(self, wtxid: bytes, failure: ScriptFailure | None) -> None:
         self._verdicts[wtxid] = failure
         if len(self._verdicts) > MAX_VERDICTS:
-            self._verdicts.popitem(last=False)
+            self._release(self._verdicts.popitem(last=False)[0])
+
+    def _release(self, wtxid: bytes) -> None:
+        """The chain's receipts would outgrow a small pool, so they go with the entry and the verdict."""
+        if wtxid not in self._pooled and wtxid not in self._verdicts:
+            self._checker.forget([wtxid])

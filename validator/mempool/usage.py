@@ -8,6 +8,7 @@ from script.transaction import Transaction
 
 ENTRY_BYTES = 688  # the entry, the transaction's own object, and their places in the indexes
 DELTA_BYTES = 96  # one prioritisation
+_CHILD_BYTES = 144  # what a cluster needs, beyond lone transactions
 _INDEXED_INPUT_BYTES = 64
 _INPUT_BYTES, _OUTPUT_BYTES, _WITNESS_ITEM_BYTES = 112, 48, 24
 _INLINE_SCRIPT_BYTES = 36  # a script up to this size needs no allocation
@@ -17,9 +18,9 @@ def _allocated(size: int) -> int:
     return (size + 31) & -16
 
 
-def usage_of(tx: Transaction) -> int:
+def usage_of(tx: Transaction, has_parents: bool) -> int:
     inputs = len(tx.outpoints)
-    usage = ENTRY_BYTES + _INDEXED_INPUT_BYTES * inputs
+    usage = ENTRY_BYTES + _CHILD_BYTES * has_parents + _INDEXED_INPUT_BYTES * inputs
     usage += _allocated(_INPUT_BYTES * inputs) + _allocated(_OUTPUT_BYTES * len(tx.outputs))
     for script in tx.script_sigs + tx.script_pubkeys:
         if len(script) > _INLINE_SCRIPT_BYTES:
