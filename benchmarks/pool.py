@@ -5,7 +5,6 @@
 
 import json
 import random
-import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -21,13 +20,11 @@ import psutil
 from benchmarks.mining import timed
 from benchmarks.report import heading, row
 from benchmarks.running import running_t4node
-from p2p import messages
+from benchmarks.wire import Wire
 from p2p.address import Address
 from p2p.messages import Message
-from p2p.transport import V1Transport
 from script.transaction import Transaction, TxIn, TxOut, outpoint
 from tests.support.bitcoind import HOST, free_ports, running_bitcoind
-from validator.consensus.networks import REGTEST
 from validator.node.rpc.client import RpcClient
 from validator.synthetic.keys import Signer
 from validator.synthetic.locks import ScriptType, new_lock, wrap_in_p2wsh
@@ -80,7 +77,7 @@ def cores(*options: str) -> Iterator[Side]:
         yield Side(client, core.port, psutil.Process(core.process.pid))
 
 
-def payments(count: int, seed: int) -> tuple[list[Mined], list[bytes]]:
+def payments(count: int, seed: int) -> tuple[list[Mined], list[Payment]]:
     """A chain, and payments on top of it, with fresh keys, one to three inputs and many fee rates."""
     rng, signer = random.Random(seed), Signer(seed)
     fundings, miner = count * 3 // 2 // COINS_A_FUNDING + 1, new_lock(signer, ScriptType.P2WPKH)
@@ -100,16 +97,16 @@ def payments(count: int, seed: int) -> tuple[list[Mined], list[bytes]]:
         confirmed += made
         blocks.append(mine(blocks[-1], [funding]))
     rng.shuffle(confirmed)
-    raws: list[bytes] = []
+    txs: list[Payment] = []
     change: list[OwnCoin] = []
     for _ in range(count):
         coins = [confirmed.pop() for _ in range(rng.choice([1, 1, 1, 1, 1, 1, 2, 3]))]
         if change and rng.random() < UNCONFIRMED and change[-1].amount > 100_000:
             coins[0] = change.pop(-rng.randint(1, min(len(change), 200)))
         tx, made = pay(coins, rng.choice([1, 2, 2, 2, 3]), len(coins) * int(200 * 50 ** rng.random()))
-        raws.append(tx.raw)
+        txs.append(tx)
         change.append(made[-1])
-    return blocks, raws
+    return blocks, txs
 
 
 @contextmanager
@@ -131,24 +128,11 @@ def by_rpc(side: Side, raws: Sequence[bytes], batch: int) -> float:
 
 def by_p2p(side: Side, raws: Sequence[bytes]) -> float:
     """One peer sends them all, unasked. The answer to a ping after the last shows that all are judged."""
-    transport = V1Transport(REGTEST.magic)
-    stream = b"".join([transport.frame(Message("tx", raw)) for raw in raws])
-    stream += transport.frame(Message("ping", bytes(8)))
-    with socket.create_connection((HOST, side.port)) as peer:
-
-        def wait_for(command: str) -> None:
-            while (message := transport.next_message()) is None or message.command != command:
-                if message is None:
-                    data = peer.recv(1 << 16)
-                    assert data, "the node hung up"
-                    transport.feed(data)
-
-        peer.sendall(transport.frame(messages.version(messages.Version(70016, 9, 0, 1, "/feeder/", 0))))
-        wait_for("verack")
-        peer.sendall(transport.frame(Message("verack")))
+    with closing(Wire(side.port)) as peer:
+        stream = peer.framed(*(Message("tx", raw) for raw in raws), Message("ping", bytes(8)))
         started = perf_counter()
-        threading.Thread(target=peer.sendall, args=(stream,), daemon=True).start()
-        wait_for("pong")
+        threading.Thread(target=peer.socket.sendall, args=(stream,), daemon=True).start()
+        peer.wait_for("pong")
         return perf_counter() - started
 
 
@@ -235,7 +219,8 @@ def figures(start: Start, blocks: Sequence[Mined], raws: Sequence[bytes], seed: 
 @click.option("--runs", type=click.IntRange(1), default=1, show_default=True, help="Each figure is a median.")
 @click.option("--seed", default=0, show_default=True)
 def main(count: int, runs: int, seed: int) -> None:
-    blocks, raws = payments(count, seed)
+    blocks, txs = payments(count, seed)
+    raws = [tx.raw for tx in txs]
     turns = [[figures(side, blocks, raws, seed) for side in (ours, cores)] for _ in range(runs)]
     click.echo(heading("Task", "t4node", "Core", "Ratio"))
     for name in turns[0][0]:
