@@ -2,12 +2,20 @@ import logging
 import sys
 import time
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from validator.cli.options import Settings, checked_range, common_options, range_options
 from validator.cli.output import DONE, INVALID, show
+from validator.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from validator.cli.session import StopRequest
+    from validator.node.rpc.remote import RemoteChain
+
+BLOCKS_A_CALL = 50
+_COUNTS = ("blocks", "transactions", "inputs")
 
 log = logging.getLogger(__name__)
 
@@ -21,19 +29,38 @@ def command(settings: Settings, first: int, last: int | None) -> None:
     Spent coins come from undo data, so this cannot recheck that a coin existed, nor BIP30. To recheck
     everything, `export` and then `import` into a new data directory.
     """
-    from script.hashes import to_hex
-    from validator.chain.replay import replay
-    from validator.chain.tree import Entry
-    from validator.cli.progress import Progress
-    from validator.cli.session import StopRequest, reading
-    from validator.consensus.rejection import Rejection
+    from validator.cli.running import running_node
+    from validator.cli.session import StopRequest
 
     started = time.monotonic()
-    with (
-        StopRequest() as stop,
-        reading(settings, settings.workers) as chain,
-        closing(Progress(first)) as progress,
-    ):
+    with StopRequest() as stop, running_node(settings) as node, closing(Progress(first)) as progress:
+        if node:
+            first, end = checked_range(first, last, node.height)
+            found = _through_node(node, first, end, progress, stop)
+        else:
+            end, found = _here(settings, first, last, progress, stop)
+    stop.raise_if_stopped(f"stopped after {found['blocks']} blocks")
+
+    failed = "failure" in found
+    facts = {"result": "failed" if failed else "passed", "from": first, "to": end}
+    facts |= {name: found[name] for name in _COUNTS} | {"seconds": round(time.monotonic() - started, 2)}
+    if failed:
+        log.error("failed: %s", found["message"])
+        facts["failure"] = found["failure"]
+    show(facts, settings.as_json)
+    sys.exit(INVALID if failed else DONE)
+
+
+def _here(
+    settings: Settings, first: int, last: int | None, progress: Progress, stop: "StopRequest"
+) -> tuple[int, dict[str, Any]]:
+    """The last height, and what was found."""
+    from validator.chain.rechecking import describe_failure
+    from validator.chain.replay import replay
+    from validator.chain.tree import Entry
+    from validator.cli.session import reading
+
+    with reading(settings, settings.workers) as chain:
         first, end = checked_range(first, last, chain.tip.height)
 
         def passed(entry: Entry) -> bool:
@@ -41,21 +68,22 @@ def command(settings: Settings, first: int, last: int | None) -> None:
             return stop.keep_going()
 
         result = replay(chain, first, end, passed)
-    stop.raise_if_stopped(f"stopped after {result.blocks} blocks")
+    found = {name: getattr(result, name) for name in _COUNTS}
+    return end, found | (
+        describe_failure(result.failed, result.failure) if result.failed and result.failure else {}
+    )
 
-    facts: dict[str, Any] = {
-        "result": "failed" if result.failed else "passed",
-        "from": first,
-        "to": end,
-        "blocks": result.blocks,
-        "transactions": result.transactions,
-        "inputs": result.inputs,
-        "seconds": round(time.monotonic() - started, 2),
-    }
-    if result.failed:
-        log.error("failed: %s", result.failure)
-        where = {"height": result.failed.height, "block_hash": to_hex(result.failed.hash)}
-        damage = where | {"reason": "damaged", "detail": str(result.failure)}
-        facts["failure"] = result.failure.to_json() if isinstance(result.failure, Rejection) else damage
-    show(facts, settings.as_json)
-    sys.exit(INVALID if result.failed else DONE)
+
+def _through_node(
+    node: "RemoteChain", first: int, end: int, progress: Progress, stop: "StopRequest"
+) -> dict[str, Any]:
+    """The node's workers do the work, a few blocks to a call so that there is progress to show."""
+    found: dict[str, Any] = dict.fromkeys(_COUNTS, 0)
+    for start in range(first, end + 1, BLOCKS_A_CALL):
+        reached = min(start + BLOCKS_A_CALL - 1, end)
+        part = node.replay(start, reached)
+        found = part | {name: found[name] + part[name] for name in _COUNTS}
+        progress.update(reached, end)
+        if "failure" in found or not stop.keep_going():
+            break
+    return found

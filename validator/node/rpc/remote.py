@@ -54,6 +54,9 @@ class RemoteChain:
         del facts["disk_size"]
         return UtxoStats(**facts, total_sats=sats)
 
+    def replay(self, first: int, last: int) -> dict[str, Any]:
+        return dict(self._client.call("replayblocks", first, last))
+
     def blocks(self, heights: range) -> Iterator[bytes]:
         each_params = [(text, 0) for text in self._hashes(heights)]
         return map(bytes.fromhex, self._in_batches("getblock", each_params, BLOCKS_A_BATCH))

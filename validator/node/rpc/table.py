@@ -26,6 +26,7 @@ from validator.node.rpc import (
     signing,
     submission,
     transactions,
+    verification,
     waiting,
 )
 
@@ -36,6 +37,7 @@ SECTIONS = {
         *deployments.CALLS,
         *blocks.CALLS,
         *waiting.CALLS,
+        *verification.CALLS,
         *blockstats.CALLS,
         *changes.CALLS,
         *following.CALLS,
