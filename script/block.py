@@ -91,7 +91,7 @@ def merkle_root(leaves: list[bytes]) -> tuple[bytes, bool]:
     while len(level) > 1:
         left, right = level[::2], level[1::2]
         mutated = mutated or any(map(eq, left, right))
-        if len(right) < len(left):
+        if len(level) % 2:
             right.append(left[-1])
         level = list(map(hash256, map(add, left, right)))
     return level[0], mutated

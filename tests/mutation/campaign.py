@@ -15,13 +15,15 @@ from tests.mutation.equivalent import EQUIVALENT
 from tests.mutation.mutants import ROOT, find_mutants
 
 COPIED = ["script", "storage", "p2p", "validator", "benchmarks", "tests", "fixtures"]
-RULE_TESTS = [f"consensus/test_{name}.py" for name in ("blocks", "spending", "headers", "transactions")]
+RULE_TESTS = [
+    f"consensus/test_{name}.py" for name in ("blocks", "spending", "headers", "transactions", "inputs")
+]
 KNOWN = "known/test_answers.py"
 # The tests that are tried on a mutant, by the first pattern that its file matches
 TESTS = {
     "script/batch.py": ["script/test_batch.py"],
     "script/multiply.py": ["script/test_batch.py"],
-    "script/*": ["script/test_*.py", KNOWN, *RULE_TESTS[:2]],
+    "script/*": ["script/test_each_error.py", "script/test_*.py", KNOWN, *RULE_TESTS[:2]],
     "validator/chain/examiner.py": [*RULE_TESTS, "chain/test_parallel.py"],
     "validator/chain/scripts.py": ["chain/test_receipts.py"],
     "validator/policy/*": ["policy/test_*.py", "mempool/test_*.py"],

@@ -15,6 +15,44 @@ _BY_FUNCTION = {
         "shifted to 0 <= s < ORDER": OUT_OF_RANGE,
         "shifted to 0 < s <= ORDER": OUT_OF_RANGE,
     },
+    "script/curve.py Verifier.ecdsa": {
+        "takes point is None as True": SHORTCUT,
+        "ignores was_high": "the same signature fails a second time",
+        "ignores not is_strict_der(sig)": SHORTCUT,
+        "takes lib.secp256k1_ecdsa_signature_parse_der(CONTEXT, parsed, sig, len(sig) - 1) as True": (
+            "the library zeroes a signature that does not parse, and that verifies nothing"
+        ),
+    },
+    "script/interpreter.py run_instructions": {"shifted to opcode >= OP_PUSHDATA1": SHORTCUT},
+    "script/numbers.py encode_number": {
+        "shifted to n <= 0": "zero has been dealt with",
+    },
+    "script/script_code.py ScriptCode.__init__": {"ignores OP_CODESEPARATOR in self._script": SHORTCUT},
+    "script/script_code.py ScriptCode.extent": {
+        "takes not self._last_position and instruction in self._script as True": SHORTCUT,
+        "ignores not self._last_position": SHORTCUT,
+        "ignores instruction in self._script": SHORTCUT,
+    },
+    "script/script_code.py ScriptCode._signed_bytes": {
+        "takes left_out as True": SHORTCUT,
+        "takes not first as False": SHORTCUT,
+        "ignores self._offsets": SHORTCUT,
+    },
+    "script/signatures.py _could_match": {"takes m.flags & _ENCODING_POLICY as True": SHORTCUT},
+    "script/taproot.py Leaf.__init__": {
+        "takes self.version == TAPSCRIPT_LEAF as True": "nothing runs the others"
+    },
+    "script/transaction.py witness_size": {"takes size < 253 as False": SHORTCUT},
+    "script/verify.py verify_input": {"ignores program[0] == 0": SHORTCUT},
+    "script/verify.py _verify_p2wpkh": {"takes m.tracer is not None as True": SHORTCUT},
+    "validator/chain/scripts.py honoured": {"takes not receipts as False": SHORTCUT},
+    "validator/chain/scripts.py _receipt": {
+        "bypasses pack_u32": "an output's serialisation gives its own length",
+    },
+    "validator/consensus/activation.py RuleTable.in_force": {"takes rules is None as True": SHORTCUT},
+    "validator/consensus/blocks.py CONTEXTUAL_BLOCK_RULES": {
+        "always with has_final_transactions_by_its_own_time": "a block's time is after its parent's median",
+    },
     "script/curve.py _remember": {"shifted to len(cache) > KEY_CACHE_SIZE": "a cache holds one more key"},
     "script/der.py is_strict_der": {"shifted to s >= size": "the lengths then cannot add up"},
     "script/der.py parse_lax_der": {"shifted to len(der) <= 2": "two bytes leave no room for R"},

@@ -173,6 +173,8 @@ def _in_function(file, name, function, rules):
         for *place, call, replacement in BYPASSED:
             if place == [file, name] and isinstance(node, ast.Call) and ast.unparse(node.func).endswith(call):
                 yield f"bypasses {call}", node, replacement
+        if name not in PARTS.get(file, {name}):
+            continue
         if any(map(Path(file).match, RULES + SCRIPTS)) or name == "HeaderTree.accept":
             yield from _refusals_and_bounds(node)
         if any(map(Path(file).match, RULES)) or name in SHORTCUTS:
@@ -193,8 +195,6 @@ def _spoiled(file, tree):
 
 def _faults(file, name, node, rules):
     yield from _spoiled(file, node)
-    if name not in PARTS.get(file, {name}) and not any((file, name) == each[:2] for each in BYPASSED):
-        return
     if isinstance(node, ast.FunctionDef):
         yield from _in_function(file, name, node, rules)
     elif not file.startswith("validator/chain") and any(map(Path(file).match, RULES + SCRIPTS)):

@@ -7,6 +7,7 @@ import pytest
 from script import flags, taproot
 from script.batch import BatchVerifier
 from script.curve import ORDER
+from script.encoding import with_length
 from script.hashes import hash160
 from script.machine import Machine
 from script.numbers import decode_number, encode_number
@@ -52,6 +53,13 @@ def test_p2wpkh_ends_as_its_script_does(wrapper, verdict):
     assert seen == consensus | {"NULLFAIL", "SIG_HIGH_S", "SIG_HASHTYPE", "PUBKEYTYPE", "WITNESS_PUBKEYTYPE"}
 
 
+def test_a_tracer_sees_the_implied_script():
+    key_hash, seen = hash160(KEY.public), []
+    machine = Machine(flags.CONSENSUS, tracer=lambda m, role: seen.extend(m.instructions) or m.instructions)
+    outcome(Draft().spend(Program(NATIVE, asm(0, key_hash), [b"", KEY.public])).hasher(), machine=machine)
+    assert b"".join(seen) == pay_to_pubkey_hash(key_hash)
+
+
 def test_p2wpkh_is_segwit_whatever_ran_before_it():
     machine, draft = Machine(flags.CONSENSUS | flags.WITNESS_PUBKEYTYPE), Draft(inputs=2)
     draft.spend(Program(NATIVE, asm(0, hash160(KEY.uncompressed)), [b"", KEY.uncompressed]), 1)
@@ -93,6 +101,7 @@ def test_only_so_many_small_leaves_are_kept():
 
 
 def test_a_witness_is_as_long_as_its_serialisation():
+    assert with_length(bytes(253))[:3] == b"\xfd\xfd\x00"
     for count, size in product((0, 1, 252, 253), (0, 252, 253, 0xFFFF, 0x10000)):
         witness = [bytes(size), *[b""] * count]
         assert witness_size(witness) == len(serialize_witness(witness))
