@@ -1,9 +1,8 @@
 """The UTXO set: a cache of changes over LevelDB. Keys are outpoints, values are coins, both as bytes."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ _USUAL_COIN_SIZE = 47  # a taproot output; each byte beyond this is held three t
 _LARGE_FLUSH = 128 << 20  # of cache
 _RUN = 256  # coins that a snapshot reads at once
 
-_first_byte = itemgetter(0)
 _TIP_KEY = b"\x00"  # the mark, which sorts before every outpoint
 _FIRST_OUTPOINT = bytes(36)
 _TIP = struct.Struct("<32sIQ")
@@ -95,12 +93,13 @@ class Coins:
         tip, added = CommittedTip(tip_hash, height, self.count), self._added
         with self._database.writing(len(self._spent) + len(added), _TIP.pack(*tip)) as (put, delete):
             # LevelDB takes keys twice as fast when neighbours come together, and a full sort costs more.
-            for point in sorted(self._spent, key=_first_byte):
+            for point in _by_first_byte(self._spent):
                 delete(point)
-            for point in sorted(added, key=_first_byte):
+            for point in _by_first_byte(added):
                 put(point, added[point])
         self.committed, was_large = tip, self.cache_bytes > _LARGE_FLUSH
-        self._added, self._spent, self._long_script_bytes = {}, set(), 0
+        # In this order, `get` is right at each moment even if another thread is flushing.
+        self._spent, self._added, self._long_script_bytes = set(), {}, 0
         if was_large:
             self._database.write_out_memory_table()
 
@@ -111,6 +110,14 @@ class Coins:
 
     def close(self) -> None:
         self._database.close()
+
+
+def _by_first_byte(outpoints: Iterable[bytes]) -> Iterator[bytes]:
+    """A loop and not a sort, which would hold the interpreter from other threads until it had ended."""
+    buckets: list[list[bytes]] = [[] for _ in range(256)]
+    for point in outpoints:
+        buckets[point[0]].append(point)
+    return chain.from_iterable(buckets)
 
 
 class CoinSnapshot:

@@ -1,7 +1,7 @@
 """The chain: takes headers and bodies from any source, and keeps the tip on the valid chain with most work.
 
 It is synchronous, belongs to one thread, and never waits for a worker unless asked to. A driver offers
-blocks, calls `poll` whenever one of `filenos` is readable and about once a second, and listens for events.
+blocks, calls `poll` whenever one of `filenos` is readable and a few times a second, and listens for events.
 """
 
 from collections.abc import Callable
@@ -201,15 +201,17 @@ class Chain:
         started, connector, committer = monotonic(), self._connector, self._committer
         connector.take_results()
         self._tasks.deliver()
-        deadline = monotonic() + POLL_SECONDS
-        connector.steer(lambda: monotonic() > deadline or committer.cache_is_full())
-        if not committer.is_due(connector.idle):
-            connector.start_blocks()
-        elif self._pipeline.empty:
-            committer.commit()
+        committer.wait(0)
+        if not committer.is_writing:
+            deadline = monotonic() + POLL_SECONDS
+            connector.steer(lambda: monotonic() > deadline or committer.cache_is_full())
+            if not committer.is_due(connector.idle):
+                connector.start_blocks()
+            elif self._pipeline.empty:
+                committer.begin()
         idle = connector.idle
-        self._count_time(started, idle)
-        return not idle and not (connector.waiting and self.workers[0].filenos())
+        self._count_time(started, idle and not committer.is_writing)
+        return not idle and not committer.is_writing and not (connector.waiting and self.workers[0].filenos())
 
     def _count_time(self, started: float, idle: bool) -> None:
         if idle:
@@ -220,7 +222,9 @@ class Chain:
 
     def step(self, timeout: float = 0.25) -> None:
         """For a driver with nothing else to wait for: wait for a worker if need be, then poll."""
-        if self._connector.waiting:
+        if self._committer.is_writing:
+            self._committer.wait(timeout)
+        elif self._connector.waiting:
             wait_for_any(self.workers, timeout)
         self.poll()
 
@@ -241,16 +245,18 @@ class Chain:
     def commit(self) -> None:
         """Block until the blocks in flight have their verdicts and everything is on disk."""
         self.request_commit()
-        while self._committer.requested:
+        while self._committer.requested or self._committer.is_writing:
             self.step()
 
     def save(self) -> None:
         """Commit now, without waiting for verdicts. Blocks that ran ahead are connected again later."""
         if not self._utxos.is_torn:
             started = monotonic()
+            self._committer.wait()
             self._connector.unwind()
             if self._committer.is_dirty:
-                self._committer.commit()
+                self._committer.begin()
+                self._committer.wait()
             self._count_time(started, self.idle)
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from storage.errors import Damaged
 from validator.chain.contents import Contents, Need
 from validator.chain.events import Connected, Disconnected, Events, Rejected, Settled
 from validator.chain.inbox import Inbox
-from validator.chain.jobs import Summary
+from validator.chain.jobs import Summary, without_frames
 from validator.chain.pipeline import Body, Pipeline, Ticket
 from validator.chain.rewind import Rewind, TakenApart
 from validator.chain.scripts import ScriptChecker
@@ -105,7 +105,7 @@ class Connector:
             coins = self._utxos.apply(entry, result.effects)
         except Rejection as rejection:
             rejection.height, rejection.block_hash = entry.height, entry.hash
-            self._reject(Rejected(entry, rejection, body.sender))
+            self._reject(Rejected(entry, without_frames(rejection), body.sender))
             return None
         if result.outline is None:
             return Ticket(entry, body.sender, result, coins)

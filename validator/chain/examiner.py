@@ -10,9 +10,9 @@ from validator.chain.contents import outline
 from validator.chain.jobs import (
     Finding,
     Hurry,
+    JobReply,
     Parse,
     Parsed,
-    Reply,
     SomeCoins,
     Spending,
     Summary,
@@ -40,7 +40,7 @@ class _Kept(NamedTuple):
 class Examiner:
     """Parses a job's blocks, keeps them until their coins come, and then runs the remaining rules."""
 
-    def __init__(self, network: Network, reply: Callable[[Reply], None]) -> None:
+    def __init__(self, network: Network, reply: Callable[[JobReply], None]) -> None:
         self._network, self._reply = network, reply
         self._kept: dict[int, dict[int, _Kept]] = {}  # by job, then by place in it
         self._coins: dict[int, list[bytes | None]] = {}  # by ticket, those that came in pieces

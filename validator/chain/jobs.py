@@ -104,7 +104,7 @@ class Returned(NamedTuple):
 
 
 Order = Parse | SomeCoins | Verify | Hurry | Run
-Reply = Parsed | Verified
+JobReply = Parsed | Verified
 
 
 def without_frames(error: _Error) -> _Error:

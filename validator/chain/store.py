@@ -1,6 +1,6 @@
 """A network's stored state, opened: the parts, and the order in which they are committed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,11 @@ class Store:
         }
 
     def commit(self, tip: Entry) -> None:
-        """Make the coins, which must be those of `tip`, durable.
+        """Make the coins, which must be those of `tip`, durable."""
+        self.prepare_commit(tip)()
+
+    def prepare_commit(self, tip: Entry) -> Callable[[], None]:
+        """Returns the writing, which another thread may do so long as no block or coin is changed meanwhile.
 
         Each step refers only to what earlier steps have synced, so a crash between any two loses nothing but
         work: blocks that the index knows and the coins do not are simply connected again.
@@ -103,13 +107,19 @@ class Store:
         if self._commit_failed:
             raise StorageError(f"an earlier write to {self.datadir.path} failed; start again to go on")
         self._commit_failed = True
-        self.blocks.sync()
-        self.undo.sync()
-        self.index.write((entry.record() for entry in self.tree.dirty), self.summary())
+        records, summary = [entry.record() for entry in self.tree.dirty], self.summary()
         self.tree.dirty = set()
-        self.coins.flush(tip.hash, tip.height)
-        self._commit_failed = False
-        self.committed_tip = tip
+
+        def write() -> None:
+            self.blocks.sync()
+            self.undo.sync()
+            self.index.write(records, summary)
+            records.clear()
+            self.coins.flush(tip.hash, tip.height)
+            self._commit_failed = False
+            self.committed_tip = tip
+
+        return write
 
 
 def marker_settings(network: Network) -> dict[str, Any]:

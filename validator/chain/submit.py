@@ -1,5 +1,6 @@
 """One block at a time with Core's answer, as its `submitblock` call gives it."""
 
+from functools import partial
 from typing import NamedTuple
 
 from script.block import Block, block_hash, parent_hash_of
@@ -26,7 +27,7 @@ class Submission:
     """
 
     def __init__(self, chain: Chain, raw: bytes, our_own: bool = False) -> None:
-        self._chain, self._raw, self._hash = chain, raw, block_hash(raw)
+        self._chain, self._hash = chain, block_hash(raw)
         self._answer: str | None = "inconclusive"  # stored, but not judged in full
         self.rejection: Rejection | None = None
         self._subscription = chain.subscribe(self._hear)
@@ -36,17 +37,17 @@ class Submission:
             parent = chain.tree.get(parent_hash_of(raw))
             has_segwit = parent is not None and parent.height + 1 >= chain.network.segwit
             screened = chain.delegate(_screen, raw, has_segwit, chain.network)
-        self.offered: Task[Entry | None] = screened.then(self._offer)
+        self.offered: Task[Entry | None] = screened.then(partial(self._offer, raw))
 
-    def _offer(self, screened: _Screened) -> Entry | None:
-        chain, raw = self._chain, screened.completed or self._raw
+    def _offer(self, raw: bytes, screened: _Screened) -> Entry | None:
+        chain, raw = self._chain, screened.completed or raw
         try:
             if screened.rejection:  # before the header is looked at, so such a block leaves no trace
                 raise screened.rejection
             entry = chain.accept_header(raw)
         except Rejection as rejection:
             rejection.block_hash = self._hash
-            self._answer, self.rejection = rejection.reason, rejection
+            self._answer, self.rejection = rejection.reason, without_frames(rejection)
             self._subscription.cancel()
             return None
         if entry.stored and entry not in chain.damaged:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any, Generic, TypeVar
 
 from validator.chain.jobs import Returned, Run
@@ -33,7 +34,7 @@ class Task(Generic[Value]):
         """What the function returned. What it raised is raised here."""
         assert self._returned
         if self._returned.error:
-            raise self._returned.error
+            raise copy(self._returned.error)  # a traceback on our own would keep the caller's frames alive
         value: Value = self._returned.value
         return value
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
-from validator.chain.jobs import Order, Reply, Returned, Run, encode
+from validator.chain.jobs import JobReply, Order, Returned, Run, encode
 from validator.consensus.networks import Network
 
 # The child finds our packages exactly where we did, and never in the current directory unless we did.
@@ -44,7 +44,7 @@ class Worker(ABC):
         """Send these in turn, without ever holding a copy of them all."""
 
     @abstractmethod
-    def replies(self) -> Iterator[Reply]: ...
+    def replies(self) -> Iterator[JobReply]: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -67,7 +67,7 @@ class ProcessWorker(Worker):
                 process_group=0,  # Ctrl-C is for the main process to act on
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
             )
-        self._connection: Connection[object, Reply | Returned] = Connection(ours.detach())
+        self._connection: Connection[object, JobReply | Returned] = Connection(ours.detach())
         self._poller = _poller_of([self])
         # A thread does the sending, so that we never block on a busy worker that is blocked on us.
         self._outbox: SimpleQueue[Iterable[bytes] | None] = SimpleQueue()
@@ -99,7 +99,7 @@ class ProcessWorker(Worker):
     def stream(self, orders: Iterable[Order]) -> None:
         self._outbox.put(map(encode, orders))
 
-    def replies(self) -> Iterator[Reply]:
+    def replies(self) -> Iterator[JobReply]:
         try:
             while self._poller.poll(0):
                 if isinstance(reply := self._connection.recv(), Returned):
@@ -127,7 +127,7 @@ class InlineWorker(Worker):
 
         super().__init__()
         self._orders: deque[Order] = deque()
-        self._replies: list[Reply] = []
+        self._replies: list[JobReply] = []
         self._examiner = Examiner(network, self._replies.append)
 
     def filenos(self) -> list[int]:
@@ -139,7 +139,7 @@ class InlineWorker(Worker):
     def stream(self, orders: Iterable[Order]) -> None:
         self._orders += orders
 
-    def replies(self) -> Iterator[Reply]:
+    def replies(self) -> Iterator[JobReply]:
         if self._orders:
             order = self._orders.popleft()
             assert not isinstance(order, Run)  # those are called on the spot

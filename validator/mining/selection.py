@@ -15,7 +15,7 @@ MAX_MISSES = 1000
 NEARLY_FULL = 4000
 
 
-class Pooled(Included, Protocol):
+class Minable(Included, Protocol):
     """A transaction as the pool describes it."""
 
     @property
@@ -29,13 +29,13 @@ class Pooled(Included, Protocol):
     def parse(self) -> Transaction: ...
 
 
-# Transactions that are mined together: their fee as prioritised, their weight, themselves and their cluster
-Chunk = tuple[int, int, Sequence[Pooled], Hashable]
+# The pool's chunk, of transactions that are mined together: fee, weight, transactions and cluster
+Chunk = tuple[int, int, Sequence[Minable], Hashable]
 
 
-def select(chunks: Iterable[Chunk], options: MiningOptions, height: int, median_time: int) -> list[Pooled]:
+def select(chunks: Iterable[Chunk], options: MiningOptions, height: int, median_time: int) -> list[Minable]:
     """Takes each chunk that fits, best first. What follows a skipped chunk in its cluster may need it."""
-    chosen: list[Pooled] = []
+    chosen: list[Minable] = []
     skipped: set[Hashable] = set()
     room = min(options.max_weight, MAX_BLOCK_WEIGHT) - options.reserved_weight
     sigops_left, misses = MAX_BLOCK_SIGOPS_COST - COINBASE_SIGOPS, 0
@@ -58,6 +58,6 @@ def select(chunks: Iterable[Chunk], options: MiningOptions, height: int, median_
     return chosen
 
 
-def _is_final(entry: Pooled, height: int, median_time: int) -> bool:
+def _is_final(entry: Minable, height: int, median_time: int) -> bool:
     """Nearly every lock time is a past height, which shows in the last four bytes without parsing."""
     return int.from_bytes(entry.raw[-4:], "little") < height or is_final(entry.parse(), height, median_time)

@@ -11,14 +11,14 @@ from validator.chain.view import TipView
 from validator.consensus.spending import subsidy
 from validator.mining.blocks import WITNESS_NONCE, Included, commitment_output, root_of, time_and_bits
 from validator.mining.options import MiningOptions
-from validator.mining.selection import Chunk, Pooled, select
+from validator.mining.selection import Chunk, Minable, select
 from validator.mining.versionbits import BASE_VERSION, Signalling, Stage
 
 
 class Template(NamedTuple):
     parent: Entry
     version: int
-    transactions: Sequence[Pooled]
+    transactions: Sequence[Minable]
     reward: int  # the subsidy and the fees
     commitment: TxOut
 

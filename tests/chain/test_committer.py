@@ -1,0 +1,60 @@
+"""While a large commit is written, the chain can be read and told things, and no block moves."""
+
+import threading
+
+import pytest
+
+from storage.errors import StorageError
+from tests.support.forge import BASE, assert_at, churn, feed
+from validator.chain import committer
+from validator.chain.chain import Chain
+from validator.chain.events import Committed
+from validator.consensus.networks import REGTEST
+
+OLD, NEW = churn(BASE, 3, width=10), churn(BASE, 5, width=10)
+
+
+@pytest.fixture(autouse=True)
+def every_commit_is_large(monkeypatch):
+    monkeypatch.setattr(committer, "LARGE_CACHE", -1)
+
+
+def test_polling_goes_on_while_the_coins_are_written(tmp_path):
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, OLD.line())
+        gate, flush, events = threading.Event(), chain.store.coins.flush, []
+        chain.store.coins.flush = lambda *tip: gate.wait(120) and flush(*tip)
+        chain.subscribe(events.append)
+        chain.request_commit()
+        chain.poll()
+        for block in NEW.line()[-5:]:
+            chain.offer(chain.accept_header(block.raw), block.raw)
+        chain.invalidate(chain.tip)
+        assert [chain.poll() for _ in range(5)] == [False] * 5 and not events
+        assert all(chain.coin(point) == coin for point, coin in OLD.coins().items())
+        gate.set()
+        chain.settle()
+        assert isinstance(events[0], Committed) and events[0].entry.hash == OLD.hash
+    with Chain(tmp_path, REGTEST) as chain:
+        assert chain.tree.get(OLD.hash).failed
+        assert_at(chain, NEW)
+
+
+def test_a_reorganisation_with_a_commit_after_each_block(tmp_path):
+    with Chain(tmp_path, REGTEST, dbcache=0) as chain:
+        feed(chain, OLD.line())
+        feed(chain, NEW.line())
+        assert_at(chain, NEW)
+
+
+def test_the_writers_error_stops_the_chain_and_loses_nothing(tmp_path):
+    def fail(*_):
+        raise StorageError("the disk is full")
+
+    with pytest.raises(StorageError, match="the disk is full"), Chain(tmp_path, REGTEST) as chain:
+        feed(chain, OLD.line())
+        chain.store.coins.flush = fail
+        chain.commit()
+    with Chain(tmp_path, REGTEST) as chain:
+        chain.settle()
+        assert_at(chain, OLD)
