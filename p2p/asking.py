@@ -6,6 +6,7 @@ keep us from the others.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
@@ -33,6 +34,8 @@ class Inquiry:
     ready_at: float
     started: bool = False  # it has had its first question
     prompted: bool = False  # an inv of its own earned it a question before that
+    asked_lower: bool = False
+    named: list[Entry] = field(default_factory=list)  # the stored blocks in the latest locator
     asked_at: float | None = None  # of the question that is open
     ask_again_from: float = -math.inf  # on `Engine.now`: until then, an open question will cover any news
     answered_at: float | None = None  # when it last showed us where its chain ends
@@ -132,7 +135,16 @@ class Asker:
 
     def ask(self, inquiry: Inquiry, start: Entry, *others: Entry | Mark) -> None:
         """The peer answers from the highest that it has of `others`, `start` and the ancestors of that."""
-        places = sorted({*locator_entries(self._chain, start), *others}, key=lambda place: -place.height)
+        self._send(inquiry, [*others, *locator_entries(self._chain, start)])
+
+    def ask_lower(self, inquiry: Inquiry) -> None:
+        """Name the parents of the blocks that we named before. A chain that ends on one shows that header."""
+        inquiry.asked_lower = True
+        self._send(inquiry, [entry.parent or entry for entry in inquiry.named] or [self._chain.tip])
+
+    def _send(self, inquiry: Inquiry, places: Sequence[Entry | Mark]) -> None:
+        places = sorted(dict.fromkeys(places), key=lambda place: -place.height)
+        inquiry.named = [place for place in places if not isinstance(place, Mark)]
         inquiry.peer.send(messages.getheaders([place.hash for place in places]))
         inquiry.asked_at = self._listened()
         inquiry.ask_again_from = self._now() + limits.HEADERS_RESPONSE_TIME
@@ -210,7 +222,7 @@ class Asker:
         # From the parent, so that a peer on our best header has something to show.
         start = best if position is best else best.parent or best
         others: list[Entry | Mark] = [position] if position else []
-        if inquiry is self._lead and not is_trusted(inquiry.peer, chain):
+        if not (inquiry.peer.inbound or is_trusted(inquiry.peer, chain)):
             others += self._trails.best()
         # A locator is sparse far back, so a peer that lags would send much that we have.
         if shown := inquiry.peer.best:

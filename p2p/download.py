@@ -6,6 +6,7 @@ the missing blocks, `flights` records the requests, and `pace` deals with slow p
 """
 
 from collections.abc import Callable, Mapping
+from itertools import islice
 
 from p2p import limits, messages
 from p2p.engine import Engine
@@ -40,7 +41,7 @@ class Downloader(Part):
         self._clock, self._now, self._listened = engine.clock, engine.now, engine.listened
         self._sources = self.flights.sources
         self._pacer = Pacer(self.flights, engine.stats, engine.listened, self._can_supply)
-        self._stalling = Stalling(chain, self.flights, engine.now, engine.listened)
+        self._stalling = Stalling(chain, self.flights, engine.now)
         self._block_size = _FIRST_BLOCK_SIZE  # of late, for a new peer to begin with
         self._best_offer: Entry | None = None  # the best chain that a peer is supplying
         self._offered: dict[Entry, Peer] = {}  # blocks whose effect a peer is waiting for
@@ -82,10 +83,7 @@ class Downloader(Part):
                 self._at_rest = None
             elif first_missing := self._first_missing(source):
                 self._at_rest = None
-                count = min(depth - len(source.owed), int(self._room() / source.block_size))
-                self._ask(source, source.route.pick(count, self.flights.claimed))
-                if not source.owed and count > 0:
-                    self._stalling.note_idle(source, first_missing)
+                self._top_up(source, depth, first_missing)
 
     def tick(self) -> None:
         self._choose_best_offer()
@@ -263,10 +261,9 @@ class Downloader(Part):
     def _count_delivery(self, source: Source, entry: Entry, size: int) -> None:
         now, meter = self._listened(), source.meter
         latency = now - self.flights.remove(source, entry).asked_at
-        # Quick to expect large blocks and slow to expect small ones, since only the first mistake is dear.
-        cost = size + _BLOCK_OVERHEAD
-        source.block_size += (cost - source.block_size) / (2 if cost > source.block_size else 4)
-        self._block_size = source.block_size
+        self._block_size = source.block_size = _next_estimate(source.block_size, size)
+        if entry.height <= self.flights.left_over_up_to:
+            self.flights.left_over_size = _next_estimate(self.flights.left_over_size, size)
         # Depth doubles with each round trip until requests begin to queue for longer than the target.
         if latency < limits.TARGET_LATENCY:
             source.depth = min(source.depth + 1, limits.MAX_DEPTH)
@@ -327,6 +324,20 @@ class Downloader(Part):
         end = None if source.overtaken else self._chain_of(source)
         return end is not None and descends(self._chain, end, entry) and _keeps(source.peer, entry)
 
+    def _top_up(self, source: Source, depth: int, first_missing: Entry) -> None:
+        flights, unclaimed = self.flights, source.route.unclaimed(self.flights.claimed)
+        if (first := next(unclaimed, None)) is None:
+            if not source.owed:
+                self._stalling.note_idle(source, first_missing)
+            return
+        size = source.block_size
+        if first.height <= flights.left_over_up_to:
+            size = flights.left_over_size
+            affordable = max(source.meter.rate * limits.TARGET_LATENCY, _FIRST_BLOCK_SIZE * limits.MIN_DEPTH)
+            depth = min(depth, max(limits.MIN_DEPTH, int(affordable / size)))
+        if (count := min(depth - len(source.owed), int(self._room() / size))) > 0:
+            self._ask(source, [first, *islice(unclaimed, count - 1)])
+
     def _room(self) -> float:
         """How many more bytes fit in the queue. One peer's misjudged requests do not stop the others."""
         busy = (source for source in self._sources.values() if source.owed and not source.overtaken)
@@ -384,6 +395,12 @@ class Downloader(Part):
             begged.update(ours)
             self._begged_at = self._listened()
             peer.send(messages.inventory("getdata", messages.INV_WITNESS_BLOCK, hashes))
+
+
+def _next_estimate(estimate: float, size: int) -> float:
+    """Quick to expect large blocks and slow to expect small ones, since only the first mistake is dear."""
+    cost = size + _BLOCK_OVERHEAD
+    return estimate + (cost - estimate) / (2 if cost > estimate else 4)
 
 
 def _has_witnesses(peer: Peer) -> bool:

@@ -48,6 +48,9 @@ class Flights:
     def __init__(self, stats: Stats, now: Now, listened: Now) -> None:
         self.sources: dict[Peer, Source] = {}
         self.claimed: dict[Entry, Source] = {}
+        # Blocks up to this height were left over by some peer, and are taken to be like its last ones.
+        # Other peers have moved on, and what they fetch there says nothing of these.
+        self.left_over_up_to, self.left_over_size = 0, 0.0
         self._stats = stats
         self._now, self._listened = now, listened
         self._numbers = itertools.count()
@@ -98,9 +101,12 @@ class Flights:
                 del self.claimed[entry]
             if heir := next((other for other in heirs if other is not source and entry in other.owed), None):
                 self.claimed.setdefault(entry, heir)
-        for other in self.sources.values() if entries else ():
-            other.route.rescan()
-            other.block_size = max(other.block_size, source.block_size)
+        if entries:
+            left_before = self.left_over_size if self.left_over_up_to >= min(e.height for e in entries) else 0
+            self.left_over_up_to = max(self.left_over_up_to, *(entry.height for entry in entries))
+            self.left_over_size = max(left_before, source.block_size, source.meter.partial)
+            for other in self.sources.values():
+                other.route.rescan()
 
     def _count_time(self) -> float:
         """Call before `claimed` changes. Returns the time."""

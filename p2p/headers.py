@@ -28,7 +28,6 @@ class _Record:
 
     unknown: bytes | None = None  # the last block that it announced and we did not know
     sent_sendheaders: bool = False
-    asked_from_tip: bool = False
     side_headers: Allowance = field(default_factory=lambda: Allowance(*limits.SIDE_HEADERS))
 
 
@@ -204,15 +203,10 @@ class HeaderSync(Part):
             return None
 
     def _on_empty(self, inquiry: Inquiry) -> None:
-        peer, tip, record = inquiry.peer, self._chain.tip, self._records[inquiry.peer]
-        if (
-            peer.best is None
-            and tip is not self._chain.best_header
-            and not (peer.inbound or record.asked_from_tip)
-        ):
-            # Its chain ends somewhere in our locator, perhaps on blocks that we still need.
-            record.asked_from_tip = True
-            self._asker.ask(inquiry, tip.parent or tip)
+        peer, chain = inquiry.peer, self._chain
+        # Its chain may end on one of the blocks that we named, and hold some that we still need.
+        if peer.best is None and not peer.inbound and chain.best_header.parent and not inquiry.asked_lower:
+            self._asker.ask_lower(inquiry)
         else:
             self._on_too_little_work(inquiry)
 

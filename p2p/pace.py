@@ -33,22 +33,33 @@ class Pacer:
         self._listened = listened
         self._can_supply = can_supply
         self._capacity = 0.0  # of the link: the most bytes a second that it has carried of late
-        self._ticked_at = self._probe_at = 0.0
-        self._probe_wait = limits.PATIENCE
+        self._most_senders = 0  # of large blocks at once. With few, the capacity may be theirs and not ours
+        self._load = 0.0
+        self._ticked_at = self._loaded_at = self._recovered_at = 0.0
+        self._has_probed = False
 
     def tick(self, starved: bool) -> None:
         """Call while blocks are owed. Validation is `starved` unless it is what we wait for."""
         now, sources = self._listened(), list(self._flights.sources.values())
         for source in sources:
             source.meter.sample(now)
-        load = sum(source.meter.rate for source in sources)
-        if load >= _SENDING:
-            self._capacity = max(load, self._capacity * 0.5 ** (min(now - self._ticked_at, 1) / _HALF_LIFE))
-            self._probe_wait, self._probe_at = limits.PATIENCE, 0.0
-        self._ticked_at = now
+        self._watch_link(sources, now)
         for source in sources:
             if source.owed and not source.peer.ended:
-                self._judge(source, sources, now, load, starved)
+                self._judge(source, sources, now, starved)
+
+    def _watch_link(self, sources: list[Source], now: float) -> None:
+        self._load, step = sum(source.meter.rate for source in sources), now - self._ticked_at
+        if step > limits.PATIENCE:  # nothing was owed meanwhile
+            self._loaded_at, step = now, 0.0
+        if self._load >= _SENDING:
+            self._capacity = max(self._load, self._capacity * 0.5 ** (step / _HALF_LIFE))
+            senders = sum(s.meter.rate >= _SENDING and s.meter.partial > _BEGUN for s in sources)
+            self._most_senders = max(self._most_senders, senders)
+            # After a silence, TCP may wait as long again before it sends a packet a second time.
+            self._recovered_at = max(self._recovered_at, now + (now - self._loaded_at) - limits.PATIENCE)
+            self._loaded_at, self._has_probed = now, False
+        self._ticked_at = now
 
     def hang_up_if_overtaken(self, source: Source) -> None:
         """Call when it is sending. A caller is spared, as are a few small blocks."""
@@ -61,48 +72,56 @@ class Pacer:
         ):
             source.peer.drop(Disconnect("its blocks have been asked of others"))
 
-    def _judge(self, source: Source, sources: list[Source], now: float, load: float, starved: bool) -> None:
+    def _judge(self, source: Source, sources: list[Source], now: float, starved: bool) -> None:
         if (quiet := source.quiet_for(now)) > limits.BLOCK_SILENCE_TIMEOUT and not source.peer.inbound:
             source.peer.drop(Stall(f"no block for {quiet:.0f} s"))
         elif source.overtaken and not source.finishing:
             if source.meter.rate >= _SENDING:
                 self.hang_up_if_overtaken(source)
-        elif starved and now - source.busy_since >= limits.PATIENCE:
+        elif (
+            starved and now - source.busy_since >= limits.PATIENCE and not self._may_be_our_link(source, now)
+        ):
             first = next(iter(source.owed))
-            others = [other for other in sources if other is not source and self._can_supply(other, first)]
-            if others and (load >= _SENDING or now >= self._probe_at):
-                self._compare(source, others, now, load)
+            if others := [
+                other for other in sources if other is not source and self._can_supply(other, first)
+            ]:
+                self._compare(source, others, now)
 
-    def _compare(self, source: Source, others: list[Source], now: float, load: float) -> None:
+    def _may_be_our_link(self, source: Source, now: float) -> bool:
+        """It broke off within a block when all others did. Asking again would then waste what has come."""
+        if source.meter.rate >= _SENDING or source.meter.partial <= _BEGUN:
+            return False
+        return now < self._recovered_at if self._load >= _SENDING else self._has_probed
+
+    def _compare(self, source: Source, others: list[Source], now: float) -> None:
         """Overtake it if the others, who have its blocks too, would do much better."""
-        rate, request = source.meter.rate, next(iter(source.owed.values()))
-        arrived = source.meter.partial
+        rate, arrived, request = source.meter.rate, source.meter.partial, next(iter(source.owed.values()))
         size = max(source.block_size, min(1.5 * arrived, limits.MAX_PAYLOAD))  # it may be the first full one
         count = 1 if source.overtaken else len(source.owed)
         total = size + (count - 1) * source.block_size
-        spare = max(self._capacity - load, 0.0) + rate  # what others could add, if it stopped
+        spare = max(self._capacity - self._load, 0.0) + rate  # what others could bring, if it stopped
 
+        too_slow = False
         if idle := [other for other in others if not other.owed]:
-            relief = min(spare, sum(other.meter.best_rate or math.inf for other in idle))
-            if count > 2 * limits.MIN_DEPTH:
+            relief = min(spare, len(idle) * max(other.meter.best_rate for other in others) or math.inf)
+            if count > 2 * limits.MIN_DEPTH and len(idle) > 2 * self._most_senders:
                 relief = max(relief, 3 * rate)  # the link may have more in it than we have ever seen
             too_slow = _seconds(total - arrived, rate) > limits.PATIENCE + 1.5 * _seconds(total, relief)
-            too_slow |= rate < _SENDING and load <= max(0.8 * self._capacity, _SENDING)
-        else:
-            too_slow = False
-        fastest = max(other.meter.rate for other in others)
+            too_slow |= rate < _SENDING
+        is_much_slower = rate * _MUCH_SLOWER < max(other.meter.rate for other in others)
         if source.peer.type in AUTOMATIC and now - request.asked_at > 2 * limits.TARGET_LATENCY:
-            too_slow |= rate * _MUCH_SLOWER < fastest  # its place is better given to a new peer
-        # Blocks that wait for their parent's go to disk in the end, and are then parsed twice.
+            too_slow |= is_much_slower  # its place is better given to a new peer
+        # Blocks that wait too long for their parent's go to disk, and are then parsed twice.
         too_slow |= (
             self._stats.block_bytes - request.fetched > 2 * limits.WINDOW_BYTES and not source.overtaken
         )
         if too_slow:
             elsewhere = _seconds(size, min(spare, max(other.meter.best_rate for other in others)) or math.inf)
-            finishes = rate * _MUCH_SLOWER >= fastest and _seconds(size - arrived, rate) < 1 + elsewhere
-            self._overtake(source, size, finishes)
-            if load < _SENDING:  # our own link may be down, and asking everybody twice would not help
-                self._probe_at, self._probe_wait = now + self._probe_wait, 2 * self._probe_wait
+            self._overtake(
+                source, size, not is_much_slower and _seconds(size - arrived, rate) < 1 + elsewhere
+            )
+            if self._load < _SENDING and arrived > _BEGUN:
+                self._has_probed = True  # whether its blocks now come will show if our link is up
 
     def _overtake(self, source: Source, size: float, finishes: bool) -> None:
         if not source.overtaken:
@@ -118,12 +137,11 @@ class Pacer:
 class Stalling:
     """Core's rules, which hold for every peer and follow the mock time."""
 
-    def __init__(self, chain: ChainView, flights: Flights, now: Now, listened: Now) -> None:
+    def __init__(self, chain: ChainView, flights: Flights, now: Now) -> None:
         self._chain = chain
         self._flights = flights
-        self._now, self._listened = now, listened
+        self._now = now
         self._timeout = limits.STALL_TIMEOUT
-        self._suspected_at: dict[Source, float] = {}  # on `listened`
 
     def note_idle(self, source: Source, first_missing: Entry) -> None:
         """This peer has nothing to do until that block comes."""
@@ -132,19 +150,18 @@ class Stalling:
             for peer in self._flights.holders(first_missing)[:1]:
                 staller = self._flights.sources[peer]
                 if staller.stalling_since is None:
-                    staller.stalling_since, self._suspected_at[staller] = self._now(), self._listened()
+                    staller.stalling_since = self._now()
 
     def note_block(self) -> None:
         self._timeout = max(limits.STALL_TIMEOUT, self._timeout * 0.85)
 
     def tick(self) -> None:
         now, busy = self._now(), [source for source in self._flights.sources.values() if source.owed]
-        self._suspected_at = {s: at for s, at in self._suspected_at.items() if s in busy}
         allowed = self._chain.spacing * (1 + (len(busy) - 1) / 2)
         for source in busy:
             if source.stalling_since is not None:
-                if source.meter.heard_at > self._suspected_at[source] and source.meter.partial > _BEGUN:
-                    source.stalling_since = None  # a block is on its way, and the slow line may be ours
+                if source.meter.partial > _BEGUN:  # the slow line may be ours, which `Pacer` can tell
+                    source.stalling_since = now
                 elif now - source.stalling_since > self._timeout and not source.peer.ended:
                     source.peer.drop(Stall("it holds up the download"))
                     self._timeout = min(2 * self._timeout, limits.MAX_STALL_TIMEOUT)

@@ -1,7 +1,7 @@
 """The blocks that we lack of one peer's chain."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from p2p import limits
 from p2p.view import ChainView, Entry, descends
@@ -52,13 +52,10 @@ class Route:
             self._end = chain.ancestor(goal, min(goal.height, start.height + limits.WINDOW_BLOCKS // 2))
             entries.extend(chain.path(start, self._end))
 
-    def pick(self, count: int, claimed: Container[Entry]) -> list[Entry]:
-        """The next missing blocks that nobody has been asked for."""
+    def unclaimed(self, claimed: Container[Entry]) -> Iterator[Entry]:
+        """The missing blocks that nobody has been asked for. Only the last one taken is given again."""
         entries, wants = self._entries, self._chain.wants
-        picked: list[Entry] = []
-        while len(picked) < count and self._scanned < len(entries):
-            entry = entries[self._scanned]
+        while self._scanned < len(entries):
+            if (entry := entries[self._scanned]) not in claimed and wants(entry):
+                yield entry
             self._scanned += 1
-            if entry not in claimed and wants(entry):
-                picked.append(entry)
-        return picked
