@@ -36,6 +36,7 @@ class Inquiry:
     prompted: bool = False  # an inv of its own earned it a question before that
     asked_lower: bool = False
     named: list[Entry] = field(default_factory=list)  # the stored blocks in the latest locator
+    stop: Entry | None = None  # the latest question asked for nothing beyond this
     asked_at: float | None = None  # of the question that is open
     ask_again_from: float = -math.inf  # on `Engine.now`: until then, an open question will cover any news
     answered_at: float | None = None  # when it last showed us where its chain ends
@@ -145,7 +146,10 @@ class Asker:
     def _send(self, inquiry: Inquiry, places: Sequence[Entry | Mark]) -> None:
         places = sorted(dict.fromkeys(places), key=lambda place: -place.height)
         inquiry.named = [place for place in places if not isinstance(place, Mark)]
-        inquiry.peer.send(messages.getheaders([place.hash for place in places]))
+        best = self._chain.best_header
+        inquiry.stop = best if self.far_enough(inquiry.peer, best) else None
+        stop_hash = best.hash if inquiry.stop else messages.NO_HASH
+        inquiry.peer.send(messages.getheaders([place.hash for place in places], stop_hash))
         inquiry.asked_at = self._listened()
         inquiry.ask_again_from = self._now() + limits.HEADERS_RESPONSE_TIME
         # Core announces nothing while its own tip is old, and a named peer may be the only one we have.

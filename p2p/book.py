@@ -84,6 +84,8 @@ class AddressBook:
     ) -> Gossip | None:
         """An address to dial now: half the time one that has worked before, if there is one.
 
+        One whose last connection brought nothing comes after all others.
+
         `eager` shortens the wait between dials to one address, for a node that is short of peers.
         """
         now = self._steady()
@@ -92,11 +94,13 @@ class AddressBook:
             for address, record in self._records.items()
             if (waited := now - record.dialled_at) >= _LAST_BACKOFF or waited >= record.backoff(eager)
         ]
-        proven = [item for item in due if item[1].reached_time]
+        proven = [item for item in due if item[1].reached_time and not item[1].letdowns]
         if untried:
             order = _shuffled([item for item in due if not item[1].reached_time])
         else:
-            order = itertools.chain(_shuffled(proven if random.getrandbits(1) else []), _shuffled(due))
+            first = proven if random.getrandbits(1) else []
+            hopeful = [item for item in due if not item[1].letdowns]
+            order = itertools.chain(_shuffled(first), _shuffled(hopeful), _shuffled(due))
         for address, record in order:
             if suits(choice := Gossip(address, record.services, record.seen_time)):
                 record.dialled_at = now
@@ -181,6 +185,7 @@ def _row(record: _Record) -> dict[str, object]:
         "seen_at": record.seen_time,
         "reached_at": record.reached_time,
         "failures": record.failures,
+        "letdowns": record.letdowns,
     }
 
 
@@ -192,6 +197,7 @@ def _read_records(rows: Any) -> dict[Address, _Record]:
             int(row.get("seen_at", row["reached_at"])) % 2**32,
             int(row["reached_at"]) % 2**32,
             min(max(int(row["failures"]), 0), _MAX_FAILURES[True]),
+            min(max(int(row.get("letdowns", 0)), 0), _MAX_FAILURES[True]),
         )
         for text, row in rows.items()
     }

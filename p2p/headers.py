@@ -299,7 +299,7 @@ class HeaderSync(Part):
 
     def _reach(self, inquiry: Inquiry, entry: Entry, more: bool) -> None:
         peer, chain = inquiry.peer, self._chain
-        peer.on_invalid_chain = False
+        peer.on_invalid_chain, more = False, more or entry is inquiry.stop
         self._show(peer, entry, by_header=True)
         too_little = peer.best and peer.best.work < chain.minimum_work
         if too_little and not more and peer.type in AUTOMATIC and chain.initial_download:

@@ -19,6 +19,7 @@ from p2p.view import ChainView, Entry
 _SENDING = 500.0  # bytes a second
 _BEGUN = 8_192  # bytes of a message; a v2 handshake, which is no message, has fewer
 _HALF_LIFE = 120.0  # seconds, of what we know of the link's capacity
+_LONGEST_BACKOFF = 120.0  # seconds, of TCP
 _MUCH_SLOWER = 6  # than the fastest peer. Peers that share a full link get about equal parts of it
 
 
@@ -57,7 +58,9 @@ class Pacer:
             senders = sum(s.meter.rate >= _SENDING and s.meter.partial > _BEGUN for s in sources)
             self._most_senders = max(self._most_senders, senders)
             # After a silence, TCP may wait as long again before it sends a packet a second time.
-            self._recovered_at = max(self._recovered_at, now + (now - self._loaded_at) - limits.PATIENCE)
+            self._recovered_at = max(
+                self._recovered_at, now + min(now - self._loaded_at, _LONGEST_BACKOFF) - 1
+            )
             self._loaded_at, self._has_probed = now, False
         self._ticked_at = now
 
@@ -73,25 +76,27 @@ class Pacer:
             source.peer.drop(Disconnect("its blocks have been asked of others"))
 
     def _judge(self, source: Source, sources: list[Source], now: float, starved: bool) -> None:
-        if (quiet := source.quiet_for(now)) > limits.BLOCK_SILENCE_TIMEOUT and not source.peer.inbound:
+        is_cut_off = _has_broken_off(source) and self._link_has_failed(sources, now)
+        quiet = source.quiet_for(now)
+        if quiet > limits.BLOCK_SILENCE_TIMEOUT and not (source.peer.inbound or is_cut_off):
             source.peer.drop(Stall(f"no block for {quiet:.0f} s"))
         elif source.overtaken and not source.finishing:
             if source.meter.rate >= _SENDING:
                 self.hang_up_if_overtaken(source)
-        elif (
-            starved and now - source.busy_since >= limits.PATIENCE and not self._may_be_our_link(source, now)
-        ):
+        elif starved and now - source.busy_since >= limits.PATIENCE:
+            if is_cut_off and (self._has_probed or self._load >= _SENDING):
+                return
             first = next(iter(source.owed))
             if others := [
                 other for other in sources if other is not source and self._can_supply(other, first)
             ]:
                 self._compare(source, others, now)
 
-    def _may_be_our_link(self, source: Source, now: float) -> bool:
-        """It broke off within a block when all others did. Asking again would then waste what has come."""
-        if source.meter.rate >= _SENDING or source.meter.partial <= _BEGUN:
-            return False
-        return now < self._recovered_at if self._load >= _SENDING else self._has_probed
+    def _link_has_failed(self, sources: list[Source], now: float) -> bool:
+        """Now or lately. Connections outlast an outage, and asking again would waste what they have brought."""
+        if self._load >= _SENDING:
+            return now < self._recovered_at
+        return sum(map(_has_broken_off, sources)) > 1
 
     def _compare(self, source: Source, others: list[Source], now: float) -> None:
         """Overtake it if the others, who have its blocks too, would do much better."""
@@ -167,6 +172,11 @@ class Stalling:
                     self._timeout = min(2 * self._timeout, limits.MAX_STALL_TIMEOUT)
             if now - source.waiting_since > allowed:
                 source.peer.drop(Stall(f"no block for {now - source.waiting_since:.0f} s"))
+
+
+def _has_broken_off(source: Source) -> bool:
+    """It has fallen silent within a block."""
+    return bool(source.owed) and source.meter.rate < _SENDING and source.meter.partial > _BEGUN
 
 
 def _seconds(size: float, rate: float) -> float:

@@ -53,7 +53,7 @@ class Route:
             entries.extend(chain.path(start, self._end))
 
     def unclaimed(self, claimed: Container[Entry]) -> Iterator[Entry]:
-        """The missing blocks that nobody has been asked for. Only the last one taken is given again."""
+        """The missing blocks that nobody has been asked for. Only the last one taken comes again."""
         entries, wants = self._entries, self._chain.wants
         while self._scanned < len(entries):
             if (entry := entries[self._scanned]) not in claimed and wants(entry):

@@ -10,7 +10,7 @@ from script.hashes import hash256, to_hex
 from script.transaction import Transaction, TxIn, TxOut, pack_u32
 from validator.consensus.networks import REGTEST
 from validator.consensus.work import work_from_bits
-from validator.synthetic.mining import ANYONE_CAN_SPEND, Mined, genesis, mine, solve
+from validator.synthetic.mining import ANYONE_CAN_SPEND, Mined, genesis, mine, with_nonce
 
 CHEAP_GAP = 1_201  # a block dated this long after its parent has the lowest difficulty
 FULL_SIZE = 990_000
@@ -18,7 +18,7 @@ _REAL_BITS = 0x2003_FFFF  # 32 times the lowest difficulty
 
 
 def _genesis():
-    header = solve(Header.parse(REGTEST.genesis)._replace(time=1_700_000_000, bits=_REAL_BITS))
+    header = with_nonce(Header.parse(REGTEST.genesis)._replace(time=1_700_000_000, bits=_REAL_BITS))
     return serialize_block(header, [REGTEST.genesis[81:]])
 
 

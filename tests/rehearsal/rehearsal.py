@@ -52,12 +52,13 @@ class Stage:
             mock.patch.object(trio, "run", self._run),
             mock.patch.dict(NETWORKS, regtest=world.history.network),
             mock.patch.object(trio_internals, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
+            mock.patch.object(trio_internals._r, "shuffle", lambda tasks: None),
+            mock.patch("secrets.randbelow", random.randrange),  # the length of a v2 handshake
         ]
 
     def __enter__(self):
         self._random_state = random.getstate()
         random.seed(self.world.rng.random())
-        trio_internals._r.seed(random.random())
         for patch in self._patches:
             patch.start()
         return self

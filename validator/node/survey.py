@@ -73,6 +73,10 @@ class Survey(Part):
         """A tip any older may be that of peers who have all been left behind."""
         return self._tip_age() < 3 * self._chain.network.block_spacing
 
+    @property
+    def is_far_behind(self) -> bool:
+        return self._missing() is None
+
     def _tip_age(self) -> float:
         """Where blocks are mined on demand, as on regtest, their age says nothing."""
         return self._node.clock() - self._chain.tip.time if not self._chain.network.is_mockable else 0.0
@@ -113,7 +117,7 @@ class Survey(Part):
             )
         if informed and all(map(self._cannot_serve_its_chain, informed)):
             return self._short("the connected peers are pruned or do not serve witness blocks")
-        if not informed and claim > tip.height:
+        if vouched and not informed and claim > tip.height:
             return self._short(
                 f"a peer claims height {claim} but sends no headers. Bitcoin Core does this below its "
                 "minimum chain work, unless it runs with -whitelist=download@ADDRESS or -minimumchainwork=0"
@@ -216,7 +220,7 @@ class Survey(Part):
                     peer.drop(Disconnect(reason))
 
     def _is_in_doubt(self) -> bool:
-        return self.wants_more_witnesses or self._missing() is None or self.standing().is_problem
+        return self.wants_more_witnesses or self.is_far_behind or self.standing().is_problem
 
     def _why_useless(self, peer: Peer) -> str | None:
         if peer.ended or peer.blocks_in_flight:
@@ -230,7 +234,7 @@ class Survey(Part):
             return "its chain has less work than ours"
         if (chain.height_limit is not None and chain.tip.height >= chain.height_limit) or not chain.idle:
             return None
-        if self._missing() is None or not self.tip_is_fresh:
+        if self.is_far_behind or not self.tip_is_fresh:
             # Two that agree with us are kept, in case nobody does better.
             return None if peer in self.witnesses()[:2] else "it has nothing that we lack"
         return None

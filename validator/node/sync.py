@@ -9,7 +9,7 @@ import trio
 
 from p2p.dialing import NamedPeer
 from p2p.errors import Misbehaviour, Stall
-from p2p.peer import ConnectionType
+from p2p.peer import ConnectionType, Peer
 from p2p.stats import Incident, Stats
 from p2p.swarm import TICK
 from validator.chain.chain import Chain
@@ -92,11 +92,12 @@ class _Judge:
         self._started = self._checked_at = self._busy_at = self._listened()
         self._heard, self._heard_at = 0, -math.inf
         self._searched = 0.0  # seconds of looking in vain, while peers could be heard
+        self._doubted = 0.0  # the same, of looking for more peers that have our tip
 
     def decide(self) -> bool:
         node, now = self._node, self._listened()
         standing = node.standing
-        self._count_search_time(now, standing)
+        self._count_time(now, standing)
         if node.stop_requested:
             outcome = Outcome.STOPPED
         elif standing.state is State.AT_LIMIT:
@@ -117,14 +118,18 @@ class _Judge:
         self.result = SyncResult(outcome, node.engine.stats, problem, rejection, standing)
         return True
 
-    def _count_search_time(self, now: float, standing: Standing) -> None:
-        if (heard := self._node.engine.stats.bytes_received) > self._heard:
+    def _count_time(self, now: float, standing: Standing) -> None:
+        node, survey, step = self._node, self._survey, now - self._checked_at
+        if (heard := node.engine.stats.bytes_received) > self._heard:
             self._heard, self._heard_at = heard, now
         if standing.state is State.BLOCKS:
             self._busy_at = now
-        elif now - self._heard_at < GRACE or self._node.peers:
-            self._searched += now - self._checked_at
-        self._searched = min(self._searched, now - self._survey.progress_at)
+        if step:
+            receiving = any(p.blocks_in_flight and not node.downloader.is_withholding(p) for p in node.peers)
+            step *= now - self._heard_at < GRACE and not receiving
+            self._searched = min(self._searched + step, now - survey.progress_at)
+            survey.wants_more_witnesses &= not survey.is_far_behind
+            self._doubted = self._doubted + step if survey.wants_more_witnesses else 0.0
         self._checked_at = now
 
     def _may_hear_more(self, now: float) -> bool:
@@ -138,25 +143,27 @@ class _Judge:
             return True
         return any(named.last_error is None for named in absent) and now - self._started < GRACE
 
+    def _answered_since(self, moment: float) -> list[Peer]:
+        """The peers that have lately said where their chains end. The others are asked again."""
+        fresh = []
+        for peer in filter(self._headers.caught_up, self._node.peers):
+            if (self._headers.answered_at(peer) or 0) > moment:
+                fresh.append(peer)
+            else:
+                self._headers.ask_again(peer)
+        return fresh
+
     def _is_confirmed(self, now: float) -> bool:
         """Peers have vouched for the tip since the last block came, so the link cannot have been down."""
         node, survey = self._node, self._survey
-        answered = list(filter(self._headers.caught_up, node.peers))
-        fresh = [
-            peer for peer in answered if (self._headers.answered_at(peer) or 0) > self._busy_at - _JUST_NOW
-        ]
-        for peer in answered:
-            if peer not in fresh:
-                self._headers.ask_again(peer)
+        fresh = self._answered_since(max(self._busy_at - _JUST_NOW, now - GRACE / 2))
         if node.discovery is None or any(peer.type is ConnectionType.NAMED for peer in fresh):
             return bool(fresh)
         if survey.tip_is_fresh and len(set(fresh).intersection(survey.witnesses())) >= QUORUM:
             return True
         survey.wants_more_witnesses = True
-        still_asking = any(map(self._headers.is_undecided, node.peers))
-        return bool(fresh) and (
-            self._searched > CONFIRM_TIME or (node.discovery.tried_all and not still_asking)
-        )
+        knows_all = node.discovery.tried_all and not any(map(self._headers.is_undecided, node.peers))
+        return bool(fresh) and (knows_all or self._doubted > CONFIRM_TIME)
 
     def _has_waited_enough(self, now: float) -> bool:
         node = self._node
@@ -169,6 +176,7 @@ class _Judge:
         if not self._heard:  # nothing is lost by stopping, and the machine may simply be offline
             nowhere_to_look = node.discovery.exhausted and not node.chain.network.dns_seeds
             return nowhere_to_look or now - self._started > FIRST_CONTACT_TIME
+        self._answered_since(now - GRACE / 2)  # their answers tell a vain search from an outage
         return self._searched > SEARCH_TIME or now - self._heard_at > OUTAGE_TIME
 
     def _left_us_short(self, named: NamedPeer) -> bool:
