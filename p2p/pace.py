@@ -93,7 +93,7 @@ class Pacer:
                 self._compare(source, others, now)
 
     def _link_has_failed(self, sources: list[Source], now: float) -> bool:
-        """Now or lately. Connections outlast an outage, and asking again would waste what they have brought."""
+        """Now or lately. Connections outlast an outage, and asking again would waste what has come."""
         if self._load >= _SENDING:
             return now < self._recovered_at
         return sum(map(_has_broken_off, sources)) > 1
