@@ -56,7 +56,7 @@ testnet4-lanes: $(VENV)/.product
 
 .PHONY: confined crash damage crowd mutate rules soak
 crash: $(VENV)/.dev
-	T4NODE_KILLS=200 $(BIN)/pytest tests/faults/test_kill.py -rP
+	T4NODE_KILLS=200 $(BIN)/pytest tests/faults/test_kill.py tests/indexes/test_kill.py -rP
 
 damage: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.damage

@@ -20,7 +20,7 @@ _FIRST_START_BYTES = 4096
 
 
 class StoredState(NamedTuple):
-    index: IndexSurvey
+    block_index: IndexSurvey
     coins: CoinSurvey
 
 

@@ -36,7 +36,7 @@ class Store:
             stack.callback(self.blocks.close)
             self.undo = FlatFiles(path / BLOCKS, "rev", network.magic)
             stack.callback(self.undo.close)
-            self.index = BlockIndex(found.index)
+            self.index = BlockIndex(found.block_index)
             stack.callback(self.index.close)
             self.coins = Coins(found.coins)
             stack.callback(self.coins.close)

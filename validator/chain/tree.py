@@ -8,7 +8,7 @@ from itertools import count
 
 from script.block import Header, block_hash, header_of, parent_hash_of
 from script.hashes import to_hex
-from storage.errors import StorageError
+from storage.errors import StateDamaged
 from storage.index import NOWHERE, Record
 from validator.consensus.blocks import Position
 from validator.consensus.headers import Link, check_header_in_context, check_proof_of_work
@@ -150,7 +150,7 @@ class HeaderTree:
             if height:
                 parent = entries.get(parent_hash_of(header))
                 if parent is None:
-                    raise StorageError(f"the block index has lost the parent of {to_hex(entry_hash)}")
+                    raise StateDamaged(f"the block index has lost the parent of {to_hex(entry_hash)}")
                 entry = entries[entry_hash] = Entry(parent, header, entry_hash, network)
                 entry.failed, entry.seen = failed, 1
                 if stored and parent.linked:
