@@ -14,6 +14,8 @@ _HEADER: Final = struct.Struct("<i32s32sIII")
 
 
 class Header(NamedTuple):
+    """The 80 bytes that a block's hash covers."""
+
     version: int  # signed
     parent_hash: bytes
     merkle_root: bytes
@@ -34,6 +36,8 @@ class Header(NamedTuple):
 
 @dataclass(slots=True)
 class Block:
+    """A parsed block. Nothing about it has been checked."""
+
     header: Header
     hash: bytes
     transactions: list[Transaction]

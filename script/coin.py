@@ -16,6 +16,8 @@ _SCRIPT: Final = 12
 
 
 class Coin(NamedTuple):
+    """A coin in its parts. Hot paths keep the bytes, and read one part with the functions below."""
+
     height: int
     is_coinbase: bool
     amount: int

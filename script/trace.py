@@ -47,6 +47,8 @@ class Top(NamedTuple):
 
 
 class Step(NamedTuple):
+    """One instruction or other action, and the machine after it."""
+
     number: int
     script: str  # its role: script_sig, script_pubkey, redeem_script, witness_script, tapscript; else "input"
     offset: int | None  # in bytes from the start of that script
@@ -70,6 +72,8 @@ class Step(NamedTuple):
 
 @dataclass
 class Trace:
+    """The steps of one input's verification, and how it ended."""
+
     steps: list[Step] = field(default_factory=list)  # those that were kept
     step_count: int = 0
     error: ScriptErrorCode | None = None  # if there is one, the last step caused it

@@ -1,1 +1,8 @@
-"""Network parameters as data; header, transaction and block rules as pure functions."""
+"""The consensus rules as pure functions, and each network as a table.
+
+A rule is a small function that raises `Rejection` with Core's reason. A block meets `headers` first, and then
+`examination`, which runs `blocks`, `transactions`, `effects`, `spending` and `inputs` in Core's order.
+
+This package does no I/O, keeps no chain and reads no clock: coins, times and the parent are arguments. Which
+chain is best is decided in `validator.chain`, and what is relayed in `validator.policy`.
+"""

@@ -13,6 +13,8 @@ _Earlier = TypeVar("_Earlier", bound=bytes | None)
 
 
 class Effects(NamedTuple):
+    """The outpoints that a block takes from the UTXO set, and the coins that it adds."""
+
     spends: list[bytes]  # outpoints that must come from earlier blocks, in input order
     created: dict[bytes, bytes]  # outpoint: coin, for those still unspent at the end of the block
     transient: list[bytes]  # outpoints made and spent within the block

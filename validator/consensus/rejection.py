@@ -9,6 +9,8 @@ from script.hashes import to_hex
 
 
 class RejectionKind(Enum):
+    """What a rejection says about the block's hash, and so what may be remembered of it."""
+
     INVALID = "invalid"  # true of any block with this hash, so the chain remembers it
     BAD_COPY = "bad_copy"  # says nothing of the hash, as another body may match the header: blame the sender
     TOO_EARLY = "too_early"  # may be valid later, or once its parent is known

@@ -17,6 +17,8 @@ _ALL = bytes([ALL])
 
 
 class ScriptType(Enum):
+    """The ways of locking and spending a coin that a synthetic chain uses."""
+
     P2PK = auto()
     P2PKH = auto()
     BARE_MULTISIG = auto()  # each multisig is 2 of 3

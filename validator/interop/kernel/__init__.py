@@ -1,6 +1,6 @@
 """The interface of libbitcoinkernel, as py-bitcoinkernel (`pbk`) spells it, answered by this validator.
 
-ScriptErrorCode that is handed either module makes the same calls on both.
+Code that is handed either module makes the same calls on both.
 """
 
 from validator.interop.kernel.blocks import (

@@ -101,6 +101,8 @@ class BlockHeader:
 
 
 class Block:
+    """A parsed block, with the kernel's accessors and its context-free check."""
+
     def __init__(self, raw_block: bytes) -> None:
         try:
             self.parsed = block.Block.parse(bytes(raw_block))

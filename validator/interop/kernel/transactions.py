@@ -111,6 +111,8 @@ class TransactionInput(NamedTuple):
 
 
 class Transaction:
+    """A parsed transaction, with the kernel's accessors."""
+
     def __init__(self, data: bytes) -> None:
         """As in the kernel, bytes after the transaction are ignored."""
         try:
