@@ -2,9 +2,10 @@
 
 from array import array
 from collections.abc import Hashable, Iterable, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from struct import Struct
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from script.coin import pack_origin
 from script.transaction import Transaction
@@ -17,16 +18,16 @@ _POOL_ORIGIN = pack_origin(POOL_HEIGHT, False)
 _read_span = Struct("=II").unpack_from
 
 Value = TypeVar("Value", bound=Hashable)
-_MAX_SHARED = 2048
-_shared: dict[Hashable, Any] = {}
+
+
+@lru_cache(maxsize=2048, typed=True)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
 
 
 def shared(value: Value) -> Value:
     """An equal object, most likely one that other entries hold too. It saves a fifth of a small entry."""
-    if len(_shared) > _MAX_SHARED:
-        _shared.clear()
-    found: Value = _shared.setdefault(value, value)
-    return found
+    return cast("Value", _first_seen(value))
 
 
 class Chunk(NamedTuple):
