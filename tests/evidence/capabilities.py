@@ -31,6 +31,11 @@ TESTS = {
         "mempool/test_pool.py::test_refuses_with_cores_reason_and_changes_nothing",
         "mempool/test_pool.py::test_a_full_pool_evicts_the_worst_and_asks_more",
     ],
+    "transaction relay": [
+        "relay/test_relay.py::test_an_announced_transaction_is_fetched_after_a_delay_and_passed_on",
+        "relay/test_relay.py::test_an_orphan_has_its_parent_fetched_and_then_follows_it_in",
+        "relay/test_relay.py::test_nothing_is_wanted_during_the_first_sync",
+    ],
     "crash recovery": ["faults/test_power_loss.py::test_a_cut_at_any_sync_loses_nothing_that_was_committed"],
     "bad-peer safety": [
         "node/test_bad_peers.py::test_sync_finishes_beside_a_bad_peer",

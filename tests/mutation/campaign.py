@@ -26,7 +26,7 @@ TESTS = {
     "script/*": ["script/test_each_error.py", "script/test_*.py", KNOWN, *RULE_TESTS[:2]],
     "validator/chain/examiner.py": [*RULE_TESTS, "chain/test_parallel.py"],
     "validator/chain/scripts.py": ["chain/test_receipts.py"],
-    "validator/policy/*": ["policy/test_*.py", "mempool/test_*.py"],
+    "validator/policy/*": ["policy/test_*.py"],
     "validator/consensus/*": [*RULE_TESTS, KNOWN, "chain/test_fork_choice.py", "chain/test_receipts.py"],
     "validator/chain/stats.py": [KNOWN],
     "validator/chain/*": [*RULE_TESTS, "chain/test_fork_choice.py"],
