@@ -33,6 +33,7 @@ class FeeFilters(Part):
     def __init__(self, pool: Pool, now: Now, random: Random) -> None:
         self._pool, self._now, self._random = pool, now, random
         self._told: dict[Peer, _Told] = {}
+        self._syncing = True
 
     def on_ready(self, peer: Peer) -> None:
         exempt = peer.type is ConnectionType.BLOCK_RELAY or Permission.FORCERELAY in peer.permissions
@@ -41,6 +42,13 @@ class FeeFilters(Part):
 
     def on_gone(self, peer: Peer) -> None:
         self._told.pop(peer, None)
+
+    def advance(self) -> None:
+        """A peer never announces what our filter once kept back, so it is lowered without delay."""
+        if self._syncing and not self._pool.in_initial_download:
+            self._syncing = False
+            for peer in self._told:
+                self.on_turn(peer)
 
     def on_turn(self, peer: Peer) -> None:
         if (told := self._told.get(peer)) is None:

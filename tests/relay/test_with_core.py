@@ -1,6 +1,7 @@
 """Transactions and compact blocks from one Bitcoin Core to another, through our node."""
 
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 
@@ -30,6 +31,9 @@ def test_a_transaction_and_then_its_block_cross_us_in_both_directions(tmp_path, 
         peers = ("--connect", west.address, "--connect", east.address)
         node = stack.enter_context(running(tmp_path / "node", "--workers=1", f"-{NO_DELAYS}", *peers))
         east.wait_for_height(105)
+        client = stack.enter_context(closing(node.client()))
+        views = [partial(ask, "getpeerinfo") for ask in (west.rpc, east.rpc, client.call)]
+        wait_until(lambda: all(float(peer["minfeefilter"]) < 0.001 for view in views for peer in view()))
         for height, (near, far) in enumerate([(west, east), (east, west)], 1):
             txid = near.rpc("sendrawtransaction", payment(near, height))
             wait_until(lambda far=far, txid=txid: far.rpc("getrawmempool") == [txid])
@@ -40,5 +44,4 @@ def test_a_transaction_and_then_its_block_cross_us_in_both_directions(tmp_path, 
             (us,) = core.rpc("getpeerinfo")
             assert us["transport_protocol_type"] == transport
             assert {"tx", "cmpctblock"} <= us["bytesrecv_per_msg"].keys() & us["bytessent_per_msg"].keys()
-        with closing(node.client()) as client:
-            assert client.call("getmempoolinfo")["size"] == 0
+        assert client.call("getmempoolinfo")["size"] == 0
