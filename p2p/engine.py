@@ -16,7 +16,7 @@ from p2p.liveness import Liveness
 from p2p.messages import Message, Service
 from p2p.options import PeerOptions
 from p2p.part import Handler, Part
-from p2p.peer import ConnectionType, Peer
+from p2p.peer import Allowance, ConnectionType, Peer
 from p2p.permissions import Permission
 from p2p.stats import Stats
 from p2p.view import ServedChain
@@ -54,6 +54,7 @@ class Engine:
         self._early_handlers: dict[str, list[Handler]] = {}
         self._waiting: set[Peer] = set()
         self._flooders: set[Peer] = set()
+        self._inbound_lines = Allowance(*limits.INBOUND_LOG_LINES)
         self._inventory = InventoryRouter()
         self.add(self._inventory)
         self.handshake = self.add(Handshake(chain, clock, options, lambda: self.services))
@@ -104,12 +105,27 @@ class Engine:
             part.on_gone(peer)
         peer.release()
         # Many peers may stand behind one local address.
-        if peer.punished and peer.type is not ConnectionType.NAMED and not peer.address.is_local:
+        if (
+            peer.punished
+            and peer.type is not ConnectionType.NAMED
+            and peer.address.ip
+            and not peer.address.is_local
+        ):
             self._discourage(peer.address)
         if isinstance(peer.ended, Stall) and peer.ready:
             self.stats.count_stall()
-        log.log(logging.INFO if peer.ready else logging.DEBUG, "%s disconnected: %s", peer, peer.ended)
+        log.log(self._log_level(peer), "%s disconnected: %s", peer, peer.ended)
         self.advance()
+
+    def _log_level(self, peer: Peer) -> int:
+        """Strangers must not be able to fill the disk by coming and going."""
+        if peer.offered_services is None or peer.type is ConnectionType.FEELER:
+            return logging.DEBUG
+        if peer.inbound:
+            if self._inbound_lines.balance(self.listened()) < 1:
+                return logging.DEBUG
+            self._inbound_lines.spend(1, self.listened())
+        return logging.INFO
 
     def _discourage(self, address: Address) -> None:
         self.bans.discourage(address)
@@ -188,8 +204,13 @@ class Engine:
     def _on_verack(self, peer: Peer, version: messages.Version) -> bool:
         peer.ready = True
         self.stats.note_user_agent(version.user_agent)
-        log.info(
-            "%s connected over %s: %s at height %d", peer, peer.transport, version.user_agent, version.height
+        log.log(
+            self._log_level(peer),
+            "%s connected over %s: %s at height %d",
+            peer,
+            peer.transport,
+            version.user_agent,
+            version.height,
         )
         for part in self._parts:
             part.on_ready(peer)

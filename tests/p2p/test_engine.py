@@ -236,3 +236,13 @@ def test_flooders_share_one_rate_and_a_quiet_peer_is_not_slowed(monkeypatch):
                 taken += 1
         assert rig.tell(quiet, PING) == [PONG]
     assert 90 <= taken <= 110
+
+
+def test_endings_are_logged_with_their_reason_but_callers_cannot_fill_the_log(monkeypatch, caplog):
+    monkeypatch.setattr(limits, "INBOUND_LOG_LINES", (2, 1.0))
+    rig = Rig()
+    with caplog.at_level("INFO"):
+        for _ in range(5):
+            rig.engine.disconnect(rig.join(protocol=209))
+    reason = "disconnected: its protocol version 209 is too old"
+    assert caplog.messages == [f"peer {number} (11.0.0.1:1) {reason}" for number in range(2)]
