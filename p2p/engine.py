@@ -151,7 +151,7 @@ class Engine:
         except Disconnect as reason:
             self._end(peer, reason)
         if Permission.NOBAN not in peer.permissions:
-            self._charge(peer, 1 + len(payload) // 1_000 + peer.surcharge)
+            self._charge(peer, 1 + len(payload) // limits.CHATTER_BYTES + peer.surcharge)
         return True
 
     def _charge(self, peer: Peer, cost: int) -> None:

@@ -6,6 +6,7 @@ import tracemalloc
 
 import pytest
 import trio
+import trio.testing
 
 from p2p import limits, messages
 from p2p.address import Address
@@ -137,6 +138,20 @@ async def test_sync_finishes_beside_a_bad_peer_on_loopback(nursery, tmp_path, mo
     await sync_beside(name, LoopbackNet(nursery, tmp_path), monkeypatch)
 
 
+def has_had_first_pick(node, name):
+    """The bad peer has been asked for blocks, or has come as far as its kind does."""
+    if any(named.last_peer for named in node.named.all.values()):
+        return True
+    if name == "silent":
+        return node.swarm.connected()
+    shows_no_chain = "flood" in name or name in (
+        "mute_after_handshake",
+        "unconnecting_headers",
+        "unrequested_blocks",
+    )
+    return any(shows_no_chain or peer.sent_by_command["getdata"] for peer in node.peers)
+
+
 async def sync_beside(name, net, monkeypatch):
     monkeypatch.setattr(limits, "HEADERS_AHEAD", 4_000)
     bad = net.scripted(SCRIPTS[name]) if name in SCRIPTS else net.server(*SERVERS[name]).address
@@ -144,7 +159,7 @@ async def sync_beside(name, net, monkeypatch):
     tracemalloc.start()
     try:
         async with net.node(bad) as node:
-            await trio.sleep(0.1)  # the bad peer gets the first requests
+            await node.until(lambda: has_had_first_pick(node, name))
             node.named.add(honest.address)
             # We then know valid headers far beyond the tip, so we cannot call it current.
             unproven = name in ("endless_headers", "withheld_longer_fork")
@@ -158,7 +173,9 @@ async def sync_beside(name, net, monkeypatch):
 
 async def test_a_mutating_a_stalling_and_an_honest_peer(net, autojump_clock):
     async with net.node(*[net.server(MAIN, tamper).address for tamper in (mutating, withholding)]) as node:
-        await trio.sleep(0.1)
+        await node.until(
+            lambda: sum(peer.blocks_in_flight for peer in node.peers) and node.engine.stats.blocks_fetched
+        )
         node.named.add(net.server(MAIN).address)
         await reaches(node, MAIN, within=limits.PATIENCE + 1)
         assert not any(entry.failed for entry in node.chain.tree.entries.values())
@@ -187,7 +204,8 @@ async def test_an_unrequested_block_with_less_work_than_the_tip_is_not_stored(ne
         assert not node.chain.tree.get(block_hash(stale)).stored
 
 
-async def test_chatter_is_throttled_and_gossip_rationed(net, autojump_clock):
+async def test_chatter_is_throttled_and_gossip_rationed(net, autojump_clock, monkeypatch):
+    monkeypatch.setattr(limits, "CHATTER", (2_000, 500.0))
     async with net.node() as node:
         puppet = await net.caller(node)
         for _ in range(20):
@@ -238,7 +256,7 @@ async def test_large_blocks_wait_in_the_network_while_validation_is_behind(net, 
     async with net.node(net.server(blocks).address) as node:
         poll, queued = node.chain.poll, []
         node.chain.poll = lambda: queued.append(node.chain.queued_bytes) if node.chain.tip.height else poll()
-        await trio.sleep(2 * limits.SILENCE_TIMEOUT)
+        await trio.sleep(30 * limits.BLOCK_SILENCE_TIMEOUT)
         assert max(queued) < 1_400_000
         node.chain.poll = poll
         await reaches(node, blocks)
@@ -254,9 +272,10 @@ async def test_a_closed_connection_frees_its_buffer_without_the_cycle_collector(
             for _ in range(10):
                 puppet = await net.caller(node)
                 await puppet.stream.send_all(puppet.transport.frame(Message("block", bytes(3_000_000)))[:-1])
-                await trio.sleep(1)
+                await node.until(lambda: node.peers[0].bytes_received > 3_000_000)
                 await puppet.stream.aclose()
-            await trio.sleep(1)
+                await node.until(lambda: not node.engine.peers)
+            await trio.testing.wait_all_tasks_blocked()
             assert tracemalloc.get_traced_memory()[0] < 3_000_000
         finally:
             tracemalloc.stop()

@@ -106,10 +106,9 @@ async def test_named_peers_can_be_added_tried_and_removed(net, autojump_clock):
     async with net.node() as node:
         assert node.named.add(kept.address) and not node.named.add(kept.address)
         node.named.try_once(once.address)
-        await trio.sleep(1)
+        await node.until(lambda: len(node.peers) == 2)
         assert {peer.address for peer in node.peers} == {kept.address, once.address}
         assert node.named.remove(kept.address) and not node.named.remove(kept.address)
-        await trio.sleep(1)
         (peer,) = node.peers
         peer.drop(Disconnect("cut"))
         await trio.sleep(100)
@@ -155,7 +154,7 @@ async def test_a_damaged_block_is_fetched_again(net, autojump_clock):
     # The fork cannot be followed without reading the damaged block, which only the old peer has.
     old, new = net.server(MAIN), net.server(fork := grow(MAIN[:20], 15, b"fork"))
     async with net.node(new.address) as node:
-        await trio.sleep(5)
+        await node.until(lambda: node.chain.damaged)
         assert [entry.height for entry in node.chain.damaged] == [25]
         node.named.add(old.address)
         await reaches(node, fork)

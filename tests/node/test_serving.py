@@ -67,10 +67,11 @@ async def test_inbound_slots_are_bounded_and_freed(net, autojump_clock):
     async with net.node(serving=True, options={"max_connections": 11 + 4}) as node:
         for _ in range(4):
             await net.caller(node, greet=False)
-        await trio.sleep(1)
+        await node.until(lambda: len(node.swarm.connected()) == 4)
         with pytest.raises(trio.BrokenResourceError):
             await net.caller(node)
-        await trio.sleep(limits.HANDSHAKE_TIMEOUT)
+        await node.until(lambda: not node.swarm.connected())
+        assert trio.current_time() < limits.HANDSHAKE_TIMEOUT + 1
         await net.caller(node)
 
 

@@ -85,8 +85,8 @@ async def test_keeps_eight_peers_rotates_them_and_remembers_them(net, autojump_c
         assert len(net.dialled) == len(set(net.dialled))
         assert node.engine.stats.blocks_fetched == 60
     async with net.node(network=SEEDED) as node:
-        await trio.sleep(5)
-        assert len(node.peers) == 10
+        await node.until(lambda: len(node.peers) == 10)
+        assert trio.current_time() < 35
 
 
 async def test_learns_addresses_from_a_peer_but_never_local_ones(net, autojump_clock):

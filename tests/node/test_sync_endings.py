@@ -98,7 +98,7 @@ async def test_says_why_no_peer_will_do(net, autojump_clock, peers, problem, sec
 async def test_is_not_done_when_the_peer_with_the_rest_has_gone(net, autojump_clock):
     leaving = net.server(MAIN, withholding)
     async with net.node(net.server(MAIN[:10]).address, leaving.address) as node:
-        await trio.sleep(1)
+        await node.until(lambda: sum(peer.best is not None for peer in node.peers) == 2)
         del net.hosts[leaving.address]
         next(iter(leaving.engine.peers.values())).drop(Disconnect("shut down"))
         assert (await synced(node)).outcome is Outcome.NO_PEER
