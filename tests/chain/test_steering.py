@@ -5,11 +5,11 @@ import random
 import pytest
 
 from script.transaction import TxOut
-from tests.support.forge import ANYONE, BASE, GENESIS, MATURE, assert_at, extend, feed, mine, spend
-from validator.chain import examiner
+from tests.support.forge import ANYONE, BASE, GENESIS, MATURE, assert_at, churn, extend, feed, mine, spend
+from validator.chain import examiner, pipeline
 from validator.chain.chain import Chain
 from validator.chain.connector import Connector
-from validator.chain.events import FoundDamaged, Rejected
+from validator.chain.events import Connected, Disconnected, FoundDamaged, Rejected
 from validator.chain.states import TRANSITIONS
 from validator.consensus.networks import REGTEST
 
@@ -138,3 +138,41 @@ def test_ancestors_and_forks_are_those_of_the_plain_walk(chain):
         assert chain.tree.ancestor(entry_of(chain, a), height).hash == a.line()[height].hash
         shared = [x for x, y in zip(a.line(), b.line(), strict=False) if x is y]
         assert chain.tree.fork(entry_of(chain, a), entry_of(chain, b)).hash == shared[-1].hash
+
+
+@pytest.mark.parametrize(("seed", "workers"), [(seed, 2 * (seed % 4 == 3)) for seed in range(4)])
+def test_the_operator_may_interfere_at_any_moment(tmp_path, monkeypatch, seed, workers):
+    """With room for one ticket's coins, so that each further block has to wait for a verdict."""
+    monkeypatch.setattr(pipeline, "COIN_BYTES", 1)
+    monkeypatch.setattr(pipeline, "JOB_BYTES", 3000)
+    rng, blocks, bad = random.Random(seed), [BASE], set()
+    for _ in range(50):
+        parent = rng.choice(blocks[-5:])
+        blocks.append(churn(parent, 1, width=4))
+        if rng.random() < 0.2:
+            bad.add(mine(parent, spend(GENESIS.coinbase)))
+    by_hash = {block.hash: block for block in (*blocks, *bad)}
+
+    def check_coins(event):
+        if isinstance(event, Connected | Disconnected):
+            expected = by_hash[chain.tip.hash].coins()
+            points = [point for block in blocks for tx in block.transactions[1:] for point in tx.outpoints]
+            assert [chain.coin(point) for point in points] == list(map(expected.get, points))
+
+    with Chain(tmp_path, REGTEST, workers, dbcache=0.05) as chain:
+        feed(chain, BASE.line())
+        entries = {block: chain.accept_header(block.raw) for block in (*blocks[1:], *bad)}
+        chain.subscribe(check_coins)
+        for block in sorted(entries, key=lambda block: block.height + rng.gauss(0, 2)):
+            chain.offer(entries[block], block.raw)
+            if rng.random() < 0.3:
+                rng.choice([chain.invalidate, chain.reconsider, chain.prefer])(
+                    entries[rng.choice(blocks[1:])]
+                )
+            for _ in range(rng.choice([0, 1, 3])):
+                chain.step(0.01)
+        for block in blocks[1:]:
+            chain.reconsider(entries[block])
+        feed(chain, blocks[1:])
+        assert chain.tip.height == max(block.height for block in blocks)
+        assert_at(chain, by_hash[chain.tip.hash])

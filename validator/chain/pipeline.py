@@ -165,10 +165,10 @@ class Pipeline:
                 result.height, result.block_hash = body.entry.height, body.entry.hash
             if ticket := admit(body, result):
                 ticket.seconds = seconds_a_byte * body.load
-                spendings.append(self._share_out(ticket, body, worker, parsed.job)._replace(block=place))
+                spendings.append(self._share_out(ticket, body, worker, parsed.job, place))
         worker.send(Verify(parsed.job, spendings))
 
-    def _share_out(self, ticket: Ticket, body: Body, owner: Worker, job: int) -> Spending:
+    def _share_out(self, ticket: Ticket, body: Body, owner: Worker, job: int, place: int) -> Spending:
         """Send shares of the block to any helpers, and return the owner's."""
         summary, size = ticket.summary, sum(map(len, filter(None, ticket.coins)))
         helpers = []
@@ -192,8 +192,9 @@ class Pipeline:
         times = times_before(
             summary.effects, ticket.coins, entry.height, lambda h: self._tree.ancestor(entry, h)
         )
-        spending = Spending(number, 0, coins, times, ticket.receipts, (0, shares))
-        self._charge(owner, job, size)
+        spending = Spending(number, place, coins, times, ticket.receipts, (0, shares))
+        if size:
+            self._charge(owner, job, size)
         for share, helper in enumerate(helpers, 1):
             job = next(self._ids)
             self._charge(helper, job, body.load + size)

@@ -23,6 +23,7 @@ class Entry(Link):
     """A header in the tree, and what we have of its block."""
 
     __slots__ = (
+        "_median_time",
         "body",
         "child",
         "failed",
@@ -41,6 +42,7 @@ class Entry(Link):
     def __init__(self, parent: "Entry | None", header: bytes, header_hash: bytes, network: Network) -> None:
         time, bits = _read_time_and_bits(header)
         Link.__init__(self, parent, parent.height + 1 if parent else 0, time, bits, network)
+        self._median_time = 0
         self.header = header
         self.hash = header_hash
         self.work: int = (parent.work if parent else 0) + work_from_bits(bits)  # of the chain up to here
@@ -67,6 +69,11 @@ class Entry(Link):
     @property
     def stored(self) -> bool:
         return self.body is not None
+
+    def median_time(self) -> int:
+        """A child's header needs it, and then its body."""
+        self._median_time = self._median_time or Link.median_time(self)
+        return self._median_time
 
     @property
     def position(self) -> Position:
@@ -105,25 +112,24 @@ class _Contest:
     def enter(self, entry: Entry) -> None:
         arrival, heap = self._arrival(entry), self._heap
         if self._standing.get(entry) != arrival:
-            if heap and heap[0][-1] is entry.parent:
-                self._drop_first()
             self._standing[entry] = arrival
-            heapq.heappush(heap, (-entry.work, arrival, id(entry), entry))
+            rank = -entry.work, arrival, id(entry), entry
+            if heap and heap[0][-1] is entry.parent:
+                self._standing.pop(heapq.heapreplace(heap, rank)[-1], None)
+            else:
+                heapq.heappush(heap, rank)
 
     def winner(self) -> Entry:
         while True:
             _, arrival, _, entry = self._heap[0]
             if not entry.failed and self._standing.get(entry) == arrival:
                 return entry
-            self._drop_first()
+            heapq.heappop(self._heap)
+            if self._standing.get(entry) == arrival:
+                del self._standing[entry]
             if entry.failed:
                 assert entry.parent  # genesis never fails
                 self.enter(entry.parent)
-
-    def _drop_first(self) -> None:
-        _, arrival, _, entry = heapq.heappop(self._heap)
-        if self._standing.get(entry) == arrival:
-            del self._standing[entry]
 
 
 class HeaderTree:
