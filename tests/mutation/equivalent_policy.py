@@ -2,6 +2,6 @@
 
 POLICY = {
     "validator/policy/replacement.py _gaps": {
-        "shifted to rest[-1][1] <= weight": "at a corner of `other`, the chunks on both sides have one height",
+        "shifted to rest[-1][1] <= weight": "the two chunks that meet at a corner have one height there",
     },
 }

@@ -3,6 +3,7 @@ import pytest
 from script import flags
 from script.errors import ScriptErrorCode
 from script.templates import PAY_TO_ANCHOR
+from script.transaction import TxOut
 from tests.support.policy import P2WPKH, refusal, tx_of, verdict, weighing
 from tests.support.scripts import (
     BARE,
@@ -23,8 +24,8 @@ from validator.policy.refusal import Category
 ODD_INPUTS = "bad-txns-nonstandard-inputs, "
 
 
-def form(tx, dust=(), **options):
-    return verdict(standard.check_standard, tx, dust, PoolOptions(**options))
+def form(tx, **options):
+    return verdict(standard.check_standard, tx, PoolOptions(**options))
 
 
 def spending(*programs):
@@ -64,7 +65,7 @@ def test_has_standard_outputs():
     data = tx_of(outputs=[P2WPKH, asm("RETURN", bytes(8)), asm("RETURN")])
     assert form(data, max_data_carrier=11, permit_bare_multisig=False) is None
     assert form(data, max_data_carrier=10) == "datacarrier"
-    assert form(tx_of(), dust=(b"a", b"b")) == "dust"
+    assert form(tx_of(outputs=[TxOut(0, P2WPKH)] * 2)) == "dust"
 
 
 def test_is_not_tiny():

@@ -120,7 +120,7 @@ class Horizon:
 
     def _median(self, band: Band) -> float:
         """The average rate in the bucket of the band's middle transaction."""
-        tallies = [tally for b in range(band.lowest, band.highest + 1) if (tally := self._tallies.get(b))]
+        tallies = [self._tallies[b] for b in range(band.lowest, band.highest + 1) if b in self._tallies]
         to_go = sum(tally.mined for tally in tallies) / 2
         for tally in tallies:
             if tally.mined >= to_go:

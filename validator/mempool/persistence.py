@@ -47,6 +47,7 @@ async def import_file(
     with await trio.to_thread.run_sync(_open, path) as file:
         reader = await trio.to_thread.run_sync(poolfile.Reader, file)
         for tx, (raw, time, delta) in reader.transactions():
+            await admission.prepare([tx])
             if deltas and delta:
                 pool.prioritise(tx.txid, delta)
             if times and time <= now - pool.options.expiry_seconds:

@@ -118,9 +118,7 @@ class Screening:
         height = self._tip.height + 1
 
         next_block.is_a_loose_transaction(tx)
-        its_dust = dust.dust_of(tx, options.dust_relay_fee) if options.require_standard else ()
-        if options.require_standard:
-            standard.check_standard(tx, its_dust, options)
+        its_dust = standard.check_standard(tx, options) if options.require_standard else ()
         standard.is_not_tiny(tx)
         next_block.is_final_in_the_next_block(tx, height, self._median_time)
         conflicts = self._conflicts(tx, may_replace)

@@ -11,7 +11,7 @@ from script.program import count_sigops, is_p2sh, is_push_only, is_witness_progr
 from script.templates import PAY_TO_ANCHOR, OutputType, redeem_script_of, solve
 from script.transaction import Transaction, format_outpoint
 from validator.consensus.sigops import MAX_BLOCK_SIGOPS_COST
-from validator.policy.dust import has_one_dust_output_at_most
+from validator.policy.dust import dust_of, has_one_dust_output_at_most
 from validator.policy.options import PoolOptions
 from validator.policy.refusal import Category, Refusal
 
@@ -82,13 +82,15 @@ def has_standard_outputs(tx: Transaction, options: PoolOptions) -> None:
             raise Refusal(Category.NOT_STANDARD, "bare-multisig")
 
 
-def check_standard(tx: Transaction, dust: tuple[bytes, ...], options: PoolOptions) -> None:
-    """Core's IsStandardTx."""
+def check_standard(tx: Transaction, options: PoolOptions) -> tuple[bytes, ...]:
+    """Core's IsStandardTx. Returns the outpoint of its dust, if it has any."""
     has_a_standard_version(tx)
     has_a_standard_weight(tx)
     has_standard_script_sigs(tx)
     has_standard_outputs(tx, options)
+    dust = dust_of(tx, options.dust_relay_fee)
     has_one_dust_output_at_most(dust)
+    return dust
 
 
 def is_not_tiny(tx: Transaction) -> None:
