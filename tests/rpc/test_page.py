@@ -1,9 +1,9 @@
 """The status page and /metrics."""
 
-import os
+import html
+import json
 import re
-import shutil
-import subprocess
+import signal
 from contextlib import closing
 from http.client import HTTPConnection
 from types import SimpleNamespace
@@ -13,7 +13,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from p2p.address import Address
 from script.hashes import to_hex
-from tests.support.running import running, wait_until
+from script.transaction import TxOut
+from tests.support.browser import browser, needs_chromium
+from tests.support.forge import BASE, GENESIS, MATURE, extend, mine, raws, spend
+from tests.support.running import free_port, running, wait_until
 from validator.consensus.networks import REGTEST
 from validator.node.activity import Sample
 from validator.node.blockserver import serve_blocks
@@ -22,8 +25,6 @@ from validator.node.web.messages import Request
 from validator.node.web.page import chart
 from validator.synthetic.locks import ScriptType
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 AGENT = "/<script>document.title='agent'</script>{{7*7}}/"
 TEXT = "</td><img src=x onerror=document.title='coinbase'>"
 
@@ -78,21 +79,101 @@ def test_the_page_tells_the_story_and_needs_nothing_from_outside(story):
     assert set(re.findall(r'(?:href|src)="(.*?)"', page)) == {"data:,", "/metrics"}
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH")
-def test_in_chromium_text_stays_text_and_the_page_refreshes(story, tmp_path):
-    wait_until(lambda: 'polyline points="0' in get(story.node, "/")[1])
-    command = [CHROMIUM, "--headless", "--disable-gpu", "--no-first-run", "--no-proxy-server", *QUIET]
-    command += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", f"--user-data-dir={tmp_path}"]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)  # it will not start as root otherwise
-    command += ["--enable-logging=stderr", "--virtual-time-budget=5000", "--dump-dom"]
-    before = pages_served(story.node)
-    done = subprocess.run(
-        [*command, f"http://{story.node.address}/"], capture_output=True, text=True, timeout=200
+@needs_chromium
+def test_in_chromium_text_stays_text_and_a_refresh_disturbs_nothing(story, tmp_path):
+    table, is_warned = "document.querySelector('#blocks .wide')", "!document.getElementById('lost').hidden"
+    with browser(tmp_path) as tab:
+        tab.open(f"http://{story.node.address}/")
+        assert tab.value("document.documentElement.scrollWidth <= 390") and tab.least_contrast() >= 4.5
+        for _ in range(2):  # past the link to the metrics
+            tab.press("Tab")
+        tab.value(
+            f"{table}.scrollLeft = 60; getSelection().selectAllChildren(document.getElementById('tip'))"
+        )
+        scrolled, age = tab.value("scrollY"), "document.querySelector('header > :last-child').textContent"
+        before = pages_served(story.node)
+        tab.wait_for(f"{age} != {json.dumps(tab.value(age))}")
+        assert pages_served(story.node) > before and not tab.value(is_warned)
+        assert tab.value(f"[document.activeElement == {table}, {table}.scrollLeft, scrollY]") == [
+            True,
+            60,
+            scrolled,
+        ]
+        assert tab.value("getSelection().toString()") == story.tip
+        check_page(tab.value("document.documentElement.outerHTML"), story)
+        assert tab.complaints == []
+
+        story.node.process.send_signal(signal.SIGSTOP)
+        try:
+            tab.wait_for(is_warned)
+            warning = tab.value("lost.textContent")
+            top, bottom = tab.value("[lost.getBoundingClientRect().top, lost.getBoundingClientRect().bottom]")
+            colours = tab.value("[state, document.querySelector('dt')].map(e => getComputedStyle(e).color)")
+        finally:
+            story.node.process.send_signal(signal.SIGCONT)
+        assert re.search(r"These figures are \d+ s old", warning) and scrolled and 0 <= top < bottom <= 700
+        assert colours[0] == colours[1]  # grey
+        tab.wait_for(f"!({is_warned})")
+
+
+def test_with_no_peer_the_first_screen_gives_the_address_the_error_and_advice(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    with running(tmp_path / "node", "--workers", 0, "--connect", address) as node:
+        wait_until(lambda: "connection refused" in (node.status()["sync_cause"] or ""))
+        page, cause = get(node, "/")[1], node.status()["sync_cause"]
+    shown = html.unescape(re.search('<p id="cause".*?>(.*?)</p>', page)[1])
+    assert (
+        address in shown
+        and shown.lower() == cause.lower() + "."
+        and page.index('id="cause"') < page.index('id="tip"')
     )
-    check_page(done.stdout, story)
-    assert "CONSOLE" not in done.stderr  # where a script error or a breach of the policy would show
-    assert re.search(r'<p id="lost"[^>]* hidden', done.stdout)
-    assert pages_served(story.node) - before >= 2
+    assert (
+        "addnode HOST:PORT" in page
+        and f"{address}</span>" in part(page, "peers")
+        and "connection refused" in part(page, "peers")
+    )
+
+
+def test_rejections_and_reorganisations_are_told_as_they_happened(tmp_path):
+    def submit(*blocks):
+        return [client.call("submitblock", block.raw.hex()) for block in blocks][-1]
+
+    main = extend(GENESIS, 3).line()
+    side = mine(main[2])
+    greedy = mine(side, outputs=[TxOut(10**14, b"")])
+    with running(tmp_path / "node", "--workers", 0) as node, closing(node.client()) as client:
+        assert submit(*main[1:], side, greedy) == "bad-cb-amount"
+        assert submit(greedy) == "duplicate-invalid"
+        for block in (main[3], side):
+            client.call("invalidateblock", to_hex(block.hash))
+        unsolved = [mine(main[2], solved=False) for _ in range(12)]
+        assert submit(*unsolved) == "high-hash"
+        page, counts = get(node, "/")[1], metrics(node)
+    rejections = re.findall(
+        r"<strong.*?>(.*?)<.*?Height</dt><dd.*?>(.*?)<", part(page, "rejection"), re.DOTALL
+    )
+    assert rejections == [("high-hash", "3")] * 9 + [("bad-cb-amount", "4")] and "offered 2 times" in page
+    rows = part(page, "reorganisations").split("<tr>")[:1:-1]
+    assert [re.findall('title="(.*?)"', row) for row in rows] == [
+        [to_hex(old.hash), to_hex(new.hash)]
+        for old, new in [(main[3], main[3]), (main[3], side), (side, main[2])]
+    ]
+    assert "Failed" in rows[0] and "block 4 is invalid: bad-cb-amount" in rows[0]
+    assert ">Done" in rows[1] and ">Rolled back" in rows[2]
+    assert [counts[f"t4node_{kind}reorganisations_total",] for kind in ("", "failed_")] == [2, 1]
+
+
+def test_the_pool_is_shown(tmp_path):
+    tx = spend(MATURE[0], TxOut(MATURE[0].amounts[0] - 5000, bytes.fromhex("0014") + bytes(20)))
+    with (
+        running(tmp_path / "node", "--workers", 0, "--acceptnonstdtxn") as node,
+        closing(node.client()) as client,
+    ):
+        client.call_each("submitblock", [(raw.hex(),) for raw in raws(BASE)[1:]])
+        client.call("sendrawtransaction", tx.serialize().hex())
+        page, counts = part(get(node, "/")[1], "mempool"), metrics(node)
+    assert "<dd>1</dd>" in page and "<dd>5,000 sat</dd>" in page and "0.1 sat/vB" in page
+    assert [counts[f"t4node_mempool_{name}",] for name in ("transactions", "fee_satoshis")] == [1, 5000]
 
 
 @pytest.mark.parametrize("path", ["/", "/metrics"])

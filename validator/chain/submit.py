@@ -46,7 +46,8 @@ class Submission:
                 raise screened.rejection
             entry = chain.accept_header(raw)
         except Rejection as rejection:
-            rejection.block_hash = self._hash
+            parent = chain.tree.get(parent_hash_of(raw))
+            rejection.block_hash, rejection.height = self._hash, parent.height + 1 if parent else None
             self._answer, self.rejection = rejection.reason, without_frames(rejection)
             self._subscription.cancel()
             return None

@@ -22,12 +22,23 @@ class _NodeCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         chain, stats, activity = self._node.chain, self._node.engine.stats, self._activity
+        pool = self._node.pool
         for name, meaning, value in (
             ("validated_height", "Height of the validated tip", chain.tip.height),
             ("header_height", "Height of the best header", chain.tree.best_header.height),
             ("tip_timestamp_seconds", "Time in the tip's header", chain.tip.time),
             ("utxos", "Unspent outputs at the tip", chain.coin_count),
-            ("coin_cache_bytes", "Estimated size of the coin cache", chain.store.coins.cache_bytes),
+            ("coin_cache_bytes", "Estimated size of the coin cache", chain.view.progress().cache_bytes),
+            ("mempool_transactions", "Transactions in the pool", len(pool)),
+            ("mempool_vbytes", "Their virtual size", pool.total_vsize),
+            ("mempool_fee_satoshis", "Their fees", pool.total_fee),
+            ("mempool_usage_bytes", "Estimated memory of the pool", pool.usage),
+            ("mempool_limit_bytes", "The limit on that memory", pool.options.max_bytes),
+            (
+                "mempool_min_fee_satoshis_per_kvb",
+                "The least fee rate now accepted",
+                max(pool.min_fee(), pool.options.min_relay_fee),
+            ),
         ):
             yield GaugeMetricFamily(f"t4node_{name}", meaning, value)
         for name, meaning, value in (
@@ -36,6 +47,11 @@ class _NodeCollector(Collector):
             ("inputs", "Inputs in those blocks", activity.inputs),
             ("block_bytes", "Size of those blocks", activity.block_bytes),
             ("reorganisations", "Times that the tip left its branch", activity.reorganisation_count),
+            (
+                "failed_reorganisations",
+                "Attempts that ended on the old tip",
+                activity.failed_reorganisation_count,
+            ),
             ("peer_received_bytes", "Bytes from peers", stats.bytes_received),
             ("peer_sent_bytes", "Bytes to peers", stats.bytes_sent),
             ("peer_stalls", "Times that a peer was too slow", stats.stalls),

@@ -1,7 +1,6 @@
 """The status page. It is rendered here, charts included, and the template escapes every value."""
 
 import secrets
-import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from p2p.dialing import NamedPeer
 from script.block import HEADER_SIZE
 from script.encoding import read_compact_size
 from script.hashes import to_hex
@@ -65,6 +65,7 @@ def chart(history: Sequence[Sample], field: str) -> Chart:
 
 
 def duration(seconds: float) -> str:
+    seconds = max(seconds, 0)  # the clock may have been set back
     for unit, name in ((86_400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * unit:
             return f"{seconds / unit:,.0f} {name}"
@@ -111,7 +112,7 @@ class StatusPage:
         )
         standing = node.standing
         return {
-            "now": time.time(),
+            "now": node.clock(),
             "chain": chain,
             "activity": activity,
             "state": (standing.title, _TONES[standing.state]),
@@ -126,10 +127,17 @@ class StatusPage:
             },
             "stages": {label: seconds[name] for name, label in _STAGES.items()},
             "peers": node.peers,
+            "absent": self._absent_peers(),
+            "pool": node.pool,
+            "least_fee_rate": max(node.pool.min_fee(), node.pool.options.min_relay_fee) / 1000,
             "blocks": [
                 (entry, *self._block_facts(entry)) for entry in chain.active[: -RECENT_BLOCKS - 1 : -1]
             ],
         }
+
+    def _absent_peers(self) -> list[NamedPeer]:
+        connected = {peer.address for peer in self._node.peers}
+        return [named for named in self._node.named.all.values() if named.address not in connected]
 
     def _read_block_facts(self, entry: Entry) -> tuple[int, str]:
         """Its size, and the text in its coinbase."""
