@@ -2,6 +2,8 @@
 
 import random
 
+from siphashc import siphash
+
 from script.block import Block
 from validator.consensus.networks import NETWORKS
 from validator.indexes import golomb
@@ -10,6 +12,13 @@ from validator.indexes import golomb
 def test_the_filter_of_testnet3s_genesis_block():
     block = Block.parse(NETWORKS["testnet3"].genesis)
     assert golomb.encode(block.hash, block.transactions[0].script_pubkeys).encoded.hex() == "019dfca8"
+
+
+def test_values_are_exact_for_more_items_than_a_block_can_hold():
+    items, counts = [bytes([n]) for n in range(200)], [1, 253, 2_000_000]
+    assert golomb._hashed([bytes(32)] * 3, items, counts).tolist() == [
+        [siphash(bytes(16), item) * count * golomb.M >> 64 for item in items] for count in counts
+    ]
 
 
 def test_an_empty_filter_matches_nothing():
@@ -25,7 +34,7 @@ def test_many_filters_in_step_match_as_each_does_alone():
         contents.append(items)
     # Items chosen to fall into the top third leave a gap whose code is too long for one window.
     key, candidates = rng.randbytes(32), [rng.randbytes(22) for _ in range(400)]
-    items = [item for item in candidates if golomb._hashed(key, [item], 3)[0] > 2 * golomb.M][:60]
+    items = [item for item in candidates if golomb._hashed([key], [item], [3])[0, 0] > 2 * golomb.M][:60]
     filters.append((key, golomb.encode(key, items)))
     contents.append(items)
     assert golomb._gaps(filters[-1][1].encoded)[0] >> golomb.P > 57

@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Collection, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate, chain, repeat
 from operator import sub
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,7 +31,7 @@ class CodedSet(NamedTuple):
 
 def encode(block_hash: bytes, items: Collection[bytes]) -> CodedSet:
     """The items must differ from each other."""
-    values = sorted(_hashed(block_hash, items, len(items)))
+    values = sorted(_hashed([block_hash], items, [len(items)])[0].tolist())
     # Each gap is its quotient in ones, a zero, and its remainder. The high bit makes `bin` keep the zeros.
     high, count = 2 << P, compact_size(len(items))
     codes = ["1" * (gap >> P) + bin(high | gap & _REMAINDER)[3:] for gap in map(sub, values, [0, *values])]
@@ -44,23 +44,30 @@ def encode(block_hash: bytes, items: Collection[bytes]) -> CodedSet:
 
 def matching(filters: Sequence[tuple[bytes, CodedSet]], items: Collection[bytes]) -> list[int]:
     """The places of those filters, each with its block's hash, that may hold one of the items."""
-    import numpy as np
-
     counts = [read_compact_size(coded.encoded, 0)[0] for _, coded in filters]
     if not items or not any(counts):
         return []
     # Each filter's values are raised above those of the one before, so that one search serves them all.
     values, floors = _raised_values([coded for _, coded in filters], counts)
     places = [place for place, count in enumerate(counts) if count]
-    wanted = np.array([_hashed(filters[place][0], items, counts[place]) for place in places], np.int64)
+    wanted = _hashed([filters[place][0] for place in places], items, [counts[place] for place in places])
     wanted += floors[places, None]
     is_found = values.take(values.searchsorted(wanted), mode="clip") == wanted
     return [place for place, found in zip(places, is_found.any(axis=1).tolist(), strict=True) if found]
 
 
-def _hashed(block_hash: bytes, items: Collection[bytes], count: int) -> list[int]:
-    limit = count * M
-    return [number * limit >> 64 for number in map(siphash, repeat(block_hash[:16]), items)]
+def _hashed(block_hashes: list[bytes], items: Collection[bytes], counts: list[int]) -> "NDArray[np.int64]":
+    """A row for each block: the items' values in a filter of that block with that count."""
+    import numpy as np
+
+    each = chain.from_iterable(map(siphash, repeat(key[:16]), items) for key in block_hashes)
+    numbers = np.fromiter(each, np.uint64, len(counts) * len(items)).reshape(len(counts), len(items))
+    # The top 64 bits of number * count * M, in pieces small enough that no product overflows
+    limits = M * np.array(counts, np.uint64)[:, None]
+    carry = (numbers & 0xFFFFF) * limits >> 20
+    carry = ((numbers >> 20 & 0x3FFFFF) * limits + carry) >> 22
+    values: NDArray[np.int64] = (((numbers >> 42) * limits + carry) >> 22).astype(np.int64)
+    return values
 
 
 def _raised_values(
