@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from storage.errors import StateDamaged
 from storage.leveldb import Database
-from storage.survey import Survey
+from storage.survey import Survey, check_absence
 
 # What an entry costs at the peak of a flush: its objects, its hash table slot, and its copies in the write
 # batch and LevelDB's memory table.
@@ -71,7 +71,7 @@ class Coins:
         coins: list[bytes | None] = list(map(self._added.pop, outpoints, repeat(None)))
         self.count -= len(coins)
         if not all(coins):
-            read, spent = self._database.handle.get, self._spent
+            read, spent, absent = self._database.handle.get, self._spent, []
             with self._database.reporting_errors():
                 for index in [index for index, coin in enumerate(coins) if coin is None]:
                     point = outpoints[index]
@@ -79,7 +79,10 @@ class Coins:
                         spent.add(point)
                         coins[index] = coin
                     else:
-                        self.count += 1
+                        absent.append(point)
+            if absent:  # one missing coin condemns a block, so the disk must not be the cause
+                self.count += len(absent)
+                check_absence(self._database.path, absent[0])
         return coins
 
     def add(self, coins: dict[bytes, bytes]) -> None:

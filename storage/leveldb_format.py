@@ -89,15 +89,29 @@ class Table(NamedTuple):
             return None
         return Version(int.from_bytes(entry[0][1 - _KEY_SUFFIX :], "little"), entry[1])
 
+    def check_lookup(self, key: bytes) -> None:
+        """All that LevelDB consults to find this key is whole: the Bloom filter, the index and the data."""
+        if self.smallest <= key <= self.largest:
+            self.check()
+            self.get(key)
+            with self._opened() as descriptor:
+                if entry := _seek(self._block(descriptor, self._footer(descriptor)), b""):
+                    self._block(descriptor, entry[1])
+
     @contextmanager
     def _opened(self) -> Iterator[int]:
         with _parsing(self.path), self.path.open("rb", buffering=0) as file:
             yield file.fileno()
 
-    def _index_handle(self, descriptor: int) -> bytes:
+    def _footer(self, descriptor: int) -> bytes:
+        """It starts with the handle of the block that names the filter, and then that of the index."""
         footer = os.pread(descriptor, _FOOTER, self.size - _FOOTER)
         if not footer.endswith(_TABLE_MAGIC):
             raise ValueError(f"{self.path} does not end as a table does")
+        return footer
+
+    def _index_handle(self, descriptor: int) -> bytes:
+        footer = self._footer(descriptor)
         return footer[_varints(footer, 0, 2)[1] :]
 
     def _block(self, descriptor: int, handle: bytes) -> bytes:

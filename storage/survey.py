@@ -77,6 +77,24 @@ class Survey:
         return max(filter(None, (table.get(key) for table in self._tables)), default=None)
 
 
+def check_absence(folder: Path, key: bytes) -> None:
+    """For an open database that has not found `key`. Raises `StateDamaged` if that may be from damage.
+
+    LevelDB says "not found" when a table's file has gone. It also checks a table's filter and index only
+    once, and then trusts its mapping of the file.
+    """
+    with _as_damage():
+        while True:
+            tables = read_manifest(folder).tables
+            try:
+                for table in tables.values():
+                    table.check_lookup(key)
+                return
+            except ValueError:
+                if read_manifest(folder).tables == tables:  # or a compaction has just retired it
+                    raise
+
+
 def write_tally(folder: Path, sequence: int) -> None:
     """An old or missing tally only checks less, so it is not synced, and a full disk is no error."""
     with suppress(OSError):

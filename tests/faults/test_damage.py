@@ -13,7 +13,7 @@ from storage.errors import DatadirRefused, StateDamaged
 from tests.faults.damage import Lives, cut_a_byte, delete, empty, figures, harm
 from tests.faults.test_own_failures import files_limited_to
 from tests.support.cli import ROOT, files_in, t4node, t4node_json
-from tests.support.forge import BASE, feed
+from tests.support.forge import BASE, assert_at, churn, feed
 from validator.chain.chain import Chain
 from validator.chain.rebuilding import rebuild
 from validator.chain.status import read_status
@@ -54,6 +54,32 @@ def test_a_loss_that_leveldb_would_pass_over_is_found_first(lives, tmp_path, lif
     with pytest.raises(StateDamaged, match=f"{cause}.*t4node rebuild"):
         Chain(node, REGTEST)
     assert files_in(node) == before
+
+
+@pytest.mark.parametrize("lost", ["file", "content", "filter"])
+def test_a_table_that_is_harmed_under_a_running_node_condemns_no_block(tmp_path, lost):
+    tip = churn(BASE, 1, width=400)
+    block = churn(tip, 1, width=2)
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, tip.line())
+    Chain(tmp_path, REGTEST).close()  # which moves the log into a table
+    table = only(tmp_path, "coins/*.ldb")
+    data = table.read_bytes()
+    with pytest.raises(StateDamaged, match=f"{table.name}.*rebuild"), Chain(tmp_path, REGTEST) as chain:
+        if lost == "file":
+            table.unlink()
+        else:
+            assert chain.coin(block.transactions[1].outpoints[0])  # LevelDB has now mapped the file
+            name = data.index(b"filter.leveldb")  # which follows the filter and its table of offsets
+            start, end = (name - 400, name - 380) if lost == "filter" else (0, len(data))
+            with table.open("r+b") as file:
+                file.seek(start)
+                file.write(bytes(end - start))
+        feed(chain, [block])
+    table.write_bytes(data)
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, [block])
+        assert_at(chain, block)
 
 
 def test_the_commands_on_a_directory_that_the_first_release_wrote(lives, tmp_path):
