@@ -11,13 +11,14 @@ from jsonschema import Draft202012Validator
 
 from tests.evidence import capabilities
 from tests.evidence.standin import TIP, run_standin_lanes
+from tests.support.browser import browser, needs_chromium
 from tests.support.cli import ROOT, t4node, t4node_json
 from validator.evidence import corpus
 from validator.evidence.admission import Refused, claim_of
 from validator.evidence.archive import Archive
 from validator.evidence.documents import SCHEMAS
 from validator.evidence.lanes import official_lanes
-from validator.evidence.page import _spans
+from validator.evidence.page import _spans, as_page
 from validator.evidence.report import CAPABILITIES, build_report, with_status
 from validator.evidence.ticks import summarize
 
@@ -214,6 +215,52 @@ def test_import_report_supersede_and_alter(out, tmp_path):
     assert "altered since it was indexed" in t4node("evidence", "check", *where, status=1).stdout
     report = t4node_json("evidence", "report", *where, status=1)
     assert report["capabilities"][0] == {"capability": shown[0], "status": "not shown", "evidence": []}
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"inputs": 10**6}, "inputs is 1000000, but the course ends at"),
+        ({"timing_summary.total_ms": 0.1}, "total_ms is 0.1, but the course ends at"),
+        ({"timing_summary.course.1.ms": 10**6}, "the course runs backwards"),
+        ({"timing_summary.course": []}, "the course does not begin"),
+    ],
+)
+def test_totals_must_agree_with_the_course(out, changes, reason):
+    with pytest.raises(Refused, match=reason):
+        claim_of(changed(load(out, "baseline"), changes))
+
+
+def test_the_lane_file_catches_a_hash_that_was_changed_throughout(out, lanes, tmp_path):
+    original, forged = path_of(out, "baseline"), tmp_path / "forged.json"
+    forged.write_text(original.read_text().replace(load(out, "baseline")["validated_hash"], "ab" * 32))
+    done = t4node_json("evidence", "check", original, forged, "--lanes", lanes, status=1)
+    assert list(done["valid"]) == [str(original)] and f"validated_hash is {'ab' * 32}" in str(done["refused"])
+    with pytest.raises(Refused, match="does not define standin_baseline"):
+        claim_of(load(out, "baseline"), {})
+
+
+@needs_chromium
+def test_the_report_is_true_and_legible_on_a_phone(tmp_path):
+    report = build_report(*Archive(ROOT / "benchmarks/evidence").verify())
+    for lane in (lane for lane in report["lanes"] if lane["gate"] in ("synthetic_5k", "standin_performance")):
+        mean = 1000 * lane["inputs"] / lane["timing_summary"]["total_ms"]
+        assert max(rate for *_, rate in _spans(lane["timing_summary"]["course"])) < 1.5 * mean
+    (tmp_path / "report.html").write_text(as_page(report))
+    with browser(tmp_path / "profile") as tab:
+        tab.open((tmp_path / "report.html").as_uri())
+        assert tab.value("document.documentElement.scrollWidth <= 390") and tab.least_contrast() >= 4.5
+        tab.press("Tab")
+        tab.press("ArrowRight")
+        tab.wait_for("document.querySelector('.Lanes').scrollLeft > 0")
+        bars = "[...document.querySelectorAll('figure:first-child rect')].map(bar => bar.getBBox().height)"
+        charts = tab.value(
+            "[...document.querySelectorAll('figure:first-child')].map(f => f.querySelector('rect') != null)"
+        )
+        assert all(charts) and max(tab.value(bars)) > 100
+        text = tab.value("document.body.innerText")
+    assert "baseline_5k (official)" in text and "0 to 629" in text and "blocks a second (none has" in text
+    assert "planted on purpose" in text and "Scripts and amounts" in text and "block_connect" not in text
 
 
 def test_an_index_cannot_pass_one_gate_off_as_another(out, tmp_path):

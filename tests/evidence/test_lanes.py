@@ -113,6 +113,21 @@ def test_a_wrong_figure_fails_the_lane(standin, tmp_path, figure, value, field):
     assert failure.startswith(field) and failure.endswith(f"not {value}")
 
 
+def test_a_lane_may_name_the_muhash(standin, tmp_path):
+    blocks, known = (
+        write_blocks(tmp_path / "chain.blk", standin.blocks[:6]),
+        {"hash": to_hex(standin.mined[5].hash)},
+    )
+    where = "--network", "regtest", "--datadir", tmp_path / "reference", "--workers", 0
+    t4node("import", blocks, *where)
+    muhash = t4node_json("utxo-stats", "--muhash", *where)["muhash"]
+    lanes = write_lane(tmp_path / "lanes.json", "regtest", height=5, muhash=muhash.upper(), **known)
+    artifact = run("mine", lanes, "--blocks", blocks, "--workers", 0)[1]
+    assert artifact["muhash"] == muhash and claim_of(artifact)
+    with pytest.raises(Refused, match="muhash is 00"):
+        claim_of(artifact | {"muhash": "00" * 32})
+
+
 def test_a_lane_fed_from_files_is_only_a_supplement(standin, lanes, tmp_path):
     _, artifact = run("standin_baseline", lanes, "--blocks", write_blocks(tmp_path / "a.blk", standin.blocks))
     assert artifact["benchmark_lane"] == "standin_baseline_files"

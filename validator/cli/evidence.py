@@ -29,6 +29,13 @@ files_argument = click.argument("files", nargs=-1, type=_EXISTING_FILE, metavar=
 json_option = click.option(
     "--json", "as_json", is_flag=True, callback=_note_json, help="Print the result as JSON."
 )
+lanes_option = click.option(
+    "--lanes",
+    "lane_file",
+    type=_EXISTING_FILE,
+    metavar="FILE",
+    help="Hold runs of your own lanes to this file, and not only to the copy that each carries.",
+)
 folder_option = click.option(
     "--dir",
     "folder",
@@ -48,16 +55,21 @@ def command() -> None:
 @command.command()
 @files_argument
 @folder_option
+@lanes_option
 @json_option
-def check(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
+def check(files: tuple[Path, ...], folder: Path, lane_file: Path | None, as_json: bool) -> None:
     """Judge artifacts by their schemas and gates. Exits 1 if any is refused.
 
     With no FILE, checks everything that is indexed, and that no file has changed since.
     """
     from validator.evidence.archive import examine
+    from validator.evidence.lanes import read_lanes
 
+    if lane_file and not files:
+        raise click.UsageError("--lanes goes with the FILEs to check")
+    lanes = read_lanes(lane_file) if lane_file else None
     if files:
-        _conclude(*_each(files, lambda data: examine(data)[1]), "valid", as_json)
+        _conclude(*_each(files, lambda data: examine(data, lanes)[1]), "valid", as_json)
     evidence, refused = _existing(folder).verify()
     _conclude({item.entry["path"]: item.claim for item in evidence if item.claim}, refused, "valid", as_json)
 
@@ -66,17 +78,20 @@ def check(files: tuple[Path, ...], folder: Path, as_json: bool) -> None:
 @files_argument
 @folder_option
 @click.option("--notes", default="", metavar="TEXT", help="Keep this beside each artifact in the index.")
+@lanes_option
 @json_option
-def admit(files: tuple[Path, ...], folder: Path, notes: str, as_json: bool) -> None:
+def admit(files: tuple[Path, ...], folder: Path, notes: str, lane_file: Path | None, as_json: bool) -> None:
     """Admit valid artifacts as current evidence, and rebuild the database.
 
     Each is copied into the folder, and supersedes the earlier one for its gate. Exits 1 if any is refused.
     """
     from validator.evidence.archive import Archive
     from validator.evidence.database import rebuild_database
+    from validator.evidence.lanes import read_lanes
 
+    lanes = read_lanes(lane_file) if lane_file else None
     archive = Archive(folder) if files else _existing(folder)
-    claims, refused = _each(files, lambda data: archive.admit(data, notes))
+    claims, refused = _each(files, lambda data: archive.admit(data, notes, lanes))
     if folder.exists():
         evidence, fallen = archive.verify()
         click.echo(f"rebuilt {rebuild_database(folder, evidence)}", err=True)

@@ -1,6 +1,7 @@
 """Whether an artifact is valid, and what it may then claim. Its own `result` is never taken on trust."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from validator.evidence import corpus, recovery, rejects
@@ -8,10 +9,11 @@ from validator.evidence.artifact import CHECKS_SCHEMA
 from validator.evidence.documents import BadDocument, Document, schema_problems
 from validator.evidence.gates import differences, run_failures
 from validator.evidence.lanes import Lane, official_lanes, own_lanes
-from validator.evidence.ticks import LONG_GAP_MS, summarize
+from validator.evidence.ticks import summarize
 
 CANONICAL, DIAGNOSTIC, HISTORICAL = "project_canonical", "diagnostic_supplement", "historical_provenance"
 OBSERVATION, HYPOTHESIS = "observation", "hypothesis"
+CLOSING_MS = 1000  # the most that may pass between the last tick and the reading of the total time
 
 
 class Refused(Exception):
@@ -28,13 +30,15 @@ class Claim(NamedTuple):
     capabilities: tuple[str, ...] = ()
 
 
-def claim_of(artifact: Document) -> Claim:
-    """Raises Refused, with every reason."""
+def claim_of(artifact: Document, lanes: Mapping[str, Lane] | None = None) -> Claim:
+    """Raises Refused, with every reason. Given `lanes`, a run of a user's own lane must be one of those."""
     marker = "benchmark" if "benchmark_gate" in artifact else str(artifact.get("schema"))
     if marker not in _KINDS:
         raise Refused("it is not an artifact: it has no benchmark_gate, and no schema of ours")
     kind, judge = _KINDS[marker]
     _refuse(*schema_problems(artifact, kind))
+    if lanes is not None and kind == "benchmark":
+        _refuse(*_departures(artifact, lanes))
     return Claim(kind, *judge(artifact))
 
 
@@ -58,6 +62,7 @@ def _lane(artifact: Document) -> Judged:
         *run_failures(artifact, lane),
         *_transport(artifact, over_p2p),
         *_telemetry(artifact, over_p2p),
+        *_course(artifact),
     )
     shown = {
         "empty-state tip sync": over_p2p and lane.kind == "tip",
@@ -86,6 +91,30 @@ def _lane_of(artifact: Document) -> Lane:
         raise Refused(f"{gate} is not an official gate, and lane_definition does not define it") from None
 
 
+def _departures(artifact: Document, lanes: Mapping[str, Lane]) -> Iterator[str]:
+    """An artifact carries its own lane, so one that was edited throughout agrees with itself."""
+    gate = artifact["benchmark_gate"]
+    if gate in lanes:
+        yield from differences(artifact, {"chain": lanes[gate].network})
+        yield from run_failures(artifact, lanes[gate])
+    elif gate not in official_lanes():
+        yield f"the lane file does not define {gate}"
+
+
+def _course(artifact: Document) -> Iterator[str]:
+    timing = artifact["timing_summary"]
+    course = timing["course"]
+    if not course or course[0] != {"height": artifact["reference_start_height"], "ms": 0, "inputs": 0}:
+        yield "the course does not begin where the run does"
+        return
+    if any(b["ms"] < a["ms"] or b["inputs"] < a["inputs"] for a, b in pairwise(course)):
+        yield "the course runs backwards"
+    if course[-1]["inputs"] != artifact["inputs"]:
+        yield f"inputs is {artifact['inputs']}, but the course ends at {course[-1]['inputs']}"
+    if course[-1]["ms"] > timing["total_ms"]:
+        yield f"total_ms is {timing['total_ms']}, but the course ends at {course[-1]['ms']}"
+
+
 def _posing(artifact: Document, lane: Lane, over_p2p: bool) -> Iterator[str]:
     if lane.official and (artifact["synthetic"] or artifact["chain"] != lane.network):
         yield f"a run on {chain_name(artifact)} is offered as the official lane {lane.gate}"
@@ -110,7 +139,7 @@ def _telemetry(artifact: Document, over_p2p: bool) -> Iterator[str]:
     absent = [event for event in summary["absent_events"] if over_p2p or event != "first_peer_byte"]
     faults = [*summary["errors"], *(f"no {event} event" for event in absent)]
     timing = artifact["timing_summary"]
-    covered = summary["lifecycle_markers"].get("run_finished", 0) + LONG_GAP_MS
+    covered = summary["lifecycle_markers"].get("run_finished", 0) + CLOSING_MS
     if not faults and covered < timing["total_ms"]:
         faults.append("the ticks end before the run does")
     wrong = differences(artifact["telemetry_summary"], summary)
@@ -143,7 +172,10 @@ def _rejects(artifact: Document) -> Judged:
     )
     _refuse(*differences(artifact, {"result": "failed" if mode else "passed"}))
     if mode:
-        text = f"The reject check turns red under {mode}: {artifact['accepted']} of {len(rows)} get through"
+        text = (
+            f"As intended, the reject check notices a fault planted on purpose ({mode}), which lets "
+            f"{artifact['accepted']} of {len(rows)} spoiled inputs through"
+        )
         return f"script_corpus_reject_{mode}", DIAGNOSTIC, text, ()
     return "script_corpus_reject", DIAGNOSTIC, f"All {len(rows)} spoiled corpus inputs are rejected", ()
 

@@ -1,6 +1,7 @@
 """A folder of admitted artifacts, and the index that says which of them are current."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from validator.evidence.documents import (
     read_bytes,
     read_document,
 )
+from validator.evidence.lanes import Lane
 
 INDEX = "index.json"
 INDEX_SCHEMA = "rb.current_evidence.v1"
@@ -29,12 +31,12 @@ class Evidence(NamedTuple):
         return self.claim.class_if_selected if self.claim else HISTORICAL
 
 
-def examine(data: bytes) -> tuple[Document, Claim]:
+def examine(data: bytes, lanes: Mapping[str, Lane] | None = None) -> tuple[Document, Claim]:
     try:
         artifact = parse_document(data, "the file")
     except BadDocument as error:
         raise Refused(str(error)) from None
-    return artifact, claim_of(artifact)
+    return artifact, claim_of(artifact, lanes)
 
 
 class Archive:
@@ -45,9 +47,9 @@ class Archive:
             read_document(path, "index") if path.exists() else {"schema": INDEX_SCHEMA, "entries": []}
         )
 
-    def admit(self, data: bytes, notes: str = "") -> Claim:
+    def admit(self, data: bytes, notes: str = "", lanes: Mapping[str, Lane] | None = None) -> Claim:
         """Copy a valid artifact in, and select it in place of any other for its gate. Raises Refused."""
-        claim, digest = examine(data)[1], hashlib.sha256(data).hexdigest()
+        claim, digest = examine(data, lanes)[1], hashlib.sha256(data).hexdigest()
         name = f"{PORT}_{claim.gate_id}_{digest[:12]}.json"
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_bytes(data)

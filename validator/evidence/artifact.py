@@ -78,6 +78,7 @@ def build_artifact(
         "chainstate_utxo_count": census.get("utxo_count"),
         "core_utxo_count": chain.coin_count,
         "hash_serialized_3": census.get("hash_serialized_3"),
+        **({"muhash": census["muhash"]} if "muhash" in census else {}),
         "chainstate_set_hash": census.get("set_hash"),
         "checkpoints": list(record.points),
         **_source_state(lane, record.source_state),

@@ -21,7 +21,9 @@ _OP_RETURN = b"\x6a"
 _pack_fields = struct.Struct(">IQBI").pack
 
 
-def take_census(chain: Chain, set_hash: bool, between: Callable[[], None] = lambda: None) -> Document:
+def take_census(
+    chain: Chain, set_hash: bool, between: Callable[[], None] = lambda: None, muhash: bool = False
+) -> Document:
     """The chain must be committed. The set hash triples the time. `between` may raise to stop the pass."""
     name = chain.network.name.encode()
     key_prefix = b"u" + bytes([len(name)]) + name
@@ -34,7 +36,7 @@ def take_census(chain: Chain, set_hash: bool, between: Callable[[], None] = lamb
         if set_hash:
             xor ^= _xor_of_hashes(key_prefix, coins)
 
-    stats = utxo_stats(chain.store.coins.snapshot(), visit=visit)
+    stats = utxo_stats(chain.store.coins.snapshot(), muhash, visit)
     oversize = 0
     for coins in _oversize_coins(chain):
         visit(coins)
@@ -47,6 +49,7 @@ def take_census(chain: Chain, set_hash: bool, between: Callable[[], None] = lamb
         "unspent_empty": empty,
         "oversize": oversize,
         "hash_serialized_3": stats.hash_serialized_3,
+        **({"muhash": stats.muhash} if muhash else {}),
         "set_hash": f"{xor:064x}" if set_hash else None,
     }
 

@@ -13,6 +13,7 @@ _FINAL_FIELDS = {
     "utxo_count": "chainstate_utxo_count",
     "txouts": "core_utxo_count",
     "hash_serialized_3": "hash_serialized_3",
+    "muhash": "muhash",
     "set_hash": "chainstate_set_hash",
 }
 

@@ -9,7 +9,7 @@ from validator.consensus.networks import NETWORKS, REGTEST
 from validator.evidence.documents import DATA, BadDocument, Document, read_document
 
 # What may be known of the chain at a height, and what a census measures there
-FIGURES = ("hash", "utxo_count", "txouts", "hash_serialized_3", "set_hash")
+FIGURES = ("hash", "utxo_count", "txouts", "hash_serialized_3", "muhash", "set_hash")
 
 
 @dataclass(frozen=True)

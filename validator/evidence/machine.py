@@ -3,9 +3,7 @@
 import json
 import os
 import platform
-import subprocess
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -14,12 +12,12 @@ from script.binding import BINDING
 from script.build import build_name
 from storage import leveldb
 from validator.chain.status import runtime_surface, timestamp
+from validator.evidence.commit import commit_of
 from validator.evidence.documents import PORT, Document
 
 CRYPTO_BACKEND = BINDING
 _LIBRARIES = (PORT, CRYPTO_BACKEND, "numpy", "trio", "construct")
 _SOURCE_ROOT = Path(__file__).resolve().parents[2]
-_PACKAGES = ("script", "storage", "p2p", "validator")
 
 
 def provenance() -> Document:
@@ -45,21 +43,11 @@ def provenance() -> Document:
 
 @cache
 def source_commit() -> str | None:
-    """With "-dirty" if the code differs from it. A wheel does not know its commit, unless pip built it."""
-    if (_SOURCE_ROOT / ".git").exists():
-        with suppress(OSError, subprocess.CalledProcessError):
-            dirty = _git("status", "--porcelain", "--", *_PACKAGES)
-            return _git("rev-parse", "HEAD") + ("-dirty" if dirty else "")
+    """With "-dirty" if the code differs from it. A wheel carries the answer that its build found."""
+    if commit := commit_of(_SOURCE_ROOT):
+        return commit
     origin = json.loads(metadata.distribution(PORT).read_text("direct_url.json") or "{}")
-    commit: str | None = origin.get("vcs_info", {}).get("commit_id")
-    return commit
-
-
-def _git(*arguments: str) -> str:
-    command = ["git", "--no-optional-locks", *arguments]
-    return subprocess.run(
-        command, cwd=_SOURCE_ROOT, capture_output=True, text=True, check=True
-    ).stdout.strip()
+    return str(origin["vcs_info"]["commit_id"]) if "vcs_info" in origin else None
 
 
 def memory_bytes(pids: Iterable[int], field: str) -> int | None:

@@ -48,6 +48,9 @@ def build_report(evidence: list[Evidence], refused: dict[str, list[str]]) -> Doc
 def _lane(item: Evidence) -> Document:
     artifact = item.artifact
     copied = (
+        "captured_at",
+        "reference_start_height",
+        "blocks_connected",
         "validated_height",
         "inputs",
         "chainstate_utxo_count",
@@ -60,6 +63,7 @@ def _lane(item: Evidence) -> Document:
         "chain": chain_name(artifact),
         "status": "passed",
         "evidence_class": item.evidence_class,
+        "held_at_tip": "maintenance_window_seconds" in artifact,
         "emitted_on_the_way_to": artifact.get("emitted_on_the_way_to"),
     } | {name: artifact[name] for name in (*copied, "hardware", "source_commit", "does_not_prove")}
 
@@ -99,20 +103,34 @@ def tables(report: Document) -> dict[str, Table]:
 
 
 def _lane_table(report: Document) -> Table:
-    table = [["Lane", "Chain", "Status", "Blocks from", "Height", "Inputs", "Sync", "Peak memory"]]
+    table = [
+        ["Lane", "Chain", "Status", "Date", "Blocks from", "Heights", "Inputs", "Time", "Rate", "Peak memory"]
+    ]
     for lane in report["lanes"]:
-        figures = [""] * 5
+        figures = [""] * 7
         if lane["status"] != NOT_RUN:
             memory = lane["memory"]["peak_private_bytes"]
             figures = [
+                lane["captured_at"][:10],
                 _SOURCES[lane["byte_source"]],
-                f"{lane['validated_height']:,}",
+                f"{lane['reference_start_height']:,} to {lane['validated_height']:,}",
                 f"{lane['inputs']:,}",
                 f"{lane['timing_summary']['total_ms'] / 1000:,.1f} s",
+                _rate(lane),
                 f"{memory / 2**20:,.0f} MiB" if memory else "",
             ]
-        table.append([lane["gate"], lane["chain"], lane["status"], *figures])
+        name = lane["gate"] + " (official)" * (lane["gate"] in official_lanes())
+        table.append([name, lane["chain"], lane["status"], *figures])
     return table
+
+
+def _rate(lane: Document) -> str:
+    """Over the whole run. A lane that waits at the tip goes at the network's pace, so it has none."""
+    seconds = lane["timing_summary"]["total_ms"] / 1000
+    if lane["held_at_tip"] or not seconds:
+        return ""
+    count, unit = (lane["inputs"], "inputs") if lane["inputs"] else (lane["blocks_connected"], "blocks")
+    return f"{count / seconds:,.0f} {unit}/s"
 
 
 _SOURCES = {

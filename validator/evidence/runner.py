@@ -117,8 +117,10 @@ class LaneRun:
         if not points or points[-1]["hash"] != to_hex(self._chain.tip.hash):
             self._telemetry.phase = "heartbeat"
             with self._meter.stopped():
-                with_set_hash = "set_hash" in self._lane.known.get(height, {})
-                points.append(take_census(self._chain, with_set_hash, self._stop_if_asked))
+                known = self._lane.known.get(height, {})
+                points.append(
+                    take_census(self._chain, "set_hash" in known, self._stop_if_asked, "muhash" in known)
+                )
         return points[-1]
 
     def _pass_point(self) -> None:

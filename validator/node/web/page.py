@@ -17,6 +17,7 @@ from script.encoding import read_compact_size
 from script.hashes import to_hex
 from script.transaction import read_transaction
 from storage.errors import Damaged
+from validator.chain.stages import STAGE_NAMES
 from validator.chain.tree import Entry
 from validator.node.activity import Sample
 from validator.node.assembly import FullNode
@@ -33,13 +34,6 @@ _TONES = {
     State.AT_LIMIT: "good",
     State.WAITING: "waiting",
     State.BLOCKED: "bad",
-}
-_STAGES = {
-    "script_verify": "Scripts and amounts",
-    "block_parse_validate": "Parse, block rules",
-    "utxo_load": "Load coins",
-    "utxo_apply": "Add coins",
-    "commit": "Commit to disk",
 }
 _UNPRINTABLE_TO_NUL = bytes(byte if 0x20 <= byte < 0x7F else 0 for byte in range(256))
 
@@ -125,7 +119,7 @@ class StatusPage:
                 "Blocks": chart(activity.history, "blocks"),
                 "Inputs": chart(activity.history, "inputs"),
             },
-            "stages": {label: seconds[name] for name, label in _STAGES.items()},
+            "stages": {label: seconds[name] for name, label in STAGE_NAMES.items()},
             "peers": node.peers,
             "absent": self._absent_peers(),
             "pool": node.pool,
