@@ -18,6 +18,9 @@ from p2p.permissions import Permission
 from p2p.presync import Mark, Trails
 from p2p.view import ChainView, Entry, locator_entries
 
+AUTOMATIC = (ConnectionType.FULL_RELAY, ConnectionType.BLOCK_RELAY)  # chosen by us, to follow the chain
+_HALF_A_MESSAGE = 80_000  # bytes of headers
+
 
 def is_trusted(peer: Peer, chain: ChainView) -> bool:
     """The operator has vouched for it, so its headers need show no work."""
@@ -170,6 +173,13 @@ class Asker:
             self._lead = None
             if lead.quiet_for(now) < limits.HEADERS_PATIENCE:  # bytes come, so the slow line may be ours
                 self._patience = min(2 * self._patience, limits.HEADERS_TIMEOUT)
+                peer = lead.peer
+                if (
+                    peer.type in AUTOMATIC
+                    and not peer.blocks_in_flight
+                    and lead.meter.partial < _HALF_A_MESSAGE
+                ):
+                    peer.drop(Stall("its headers come too slowly"))  # or we would get them twice
         self._serve_queue()
 
     def _is_slow(self, lead: Inquiry, now: float) -> bool:

@@ -207,6 +207,10 @@ class Downloader(Part):
         # A copy that is queued already may be a stranger's bad one.
         if chain.wants(entry) or not (entry.stored or entry.failed or source.overtaken):
             self._offer(source, entry, block)
+        if len(block) > _FIRST_BLOCK_SIZE and not source.was_tested:
+            # A block that waits for its parent's is not checked, so bad copies could flow for a long while.
+            source.was_tested = True
+            chain.stop_waiting()
         self._pacer.hang_up_if_overtaken(source)
         return True
 

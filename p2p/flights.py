@@ -35,6 +35,7 @@ class Source:
     stalling_since: float | None = None  # on `Engine.now`: it holds up a long download
     overtaken: bool = False  # what it owes may be asked of others
     finishing: Entry | None = None  # the block that is left to it all the same
+    was_tested: bool = False  # a large block of its own has been checked
     resting: bool = False  # it sent a bad copy, and is asked for nothing until it announces a block
 
     def quiet_for(self, now: float) -> float:

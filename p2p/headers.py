@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from p2p import limits, messages
-from p2p.asking import Asker, Inquiry, is_trusted
+from p2p.asking import AUTOMATIC, Asker, Inquiry, is_trusted
 from p2p.clock import Now
 from p2p.errors import Disconnect, Misbehaviour
 from p2p.messages import Item, Message
@@ -18,8 +18,6 @@ from p2p.presync import Mark, Trails
 from p2p.view import ChainView, Entry, HeaderRefused, Refusal
 from script.block import parent_hash_of
 from script.hashes import hash256
-
-AUTOMATIC = (ConnectionType.FULL_RELAY, ConnectionType.BLOCK_RELAY)  # chosen by us, to follow the chain
 
 
 @dataclass

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from p2p import limits
+from p2p.asking import AUTOMATIC
 from p2p.clock import Now
 from p2p.errors import Disconnect
-from p2p.headers import AUTOMATIC, HeaderSync
+from p2p.headers import HeaderSync
 from p2p.part import Part
 from p2p.peer import ConnectionType, Peer
 from p2p.view import ChainView, Entry

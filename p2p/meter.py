@@ -16,6 +16,7 @@ class Meter:
         self._samples: deque[tuple[float, int]] = deque()
         self._heard = self.total
         self.heard_at = now  # when it last sent a fair amount
+        self.resumed_at = now  # when it last did so after a pause
         self.rate = 0.0  # in bytes a second, of late
         self.best_rate = 0.0
 
@@ -32,6 +33,7 @@ class Meter:
     def sample(self, now: float) -> None:
         total, samples = self.total, self._samples
         if total - self._heard >= _SIGN_OF_LIFE or self._peer.waiting:  # the second delay is ours
+            self.resumed_at = now if now - self.heard_at > _WINDOW / 2 else self.resumed_at
             self._heard, self.heard_at = total, now
         samples.append((now, total))
         while now - samples[0][0] > _WINDOW:

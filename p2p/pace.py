@@ -9,16 +9,17 @@ import math
 from collections.abc import Callable
 
 from p2p import limits
+from p2p.asking import AUTOMATIC
 from p2p.clock import Now
 from p2p.errors import Disconnect, Stall
 from p2p.flights import Flights, Source
-from p2p.headers import AUTOMATIC
 from p2p.stats import Stats
 from p2p.view import ChainView, Entry
 
 _SENDING = 500.0  # bytes a second
 _BEGUN = 8_192  # bytes of a message; a v2 handshake, which is no message, has fewer
 _HALF_LIFE = 120.0  # seconds, of what we know of the link's capacity
+_PAUSE = 1.0  # seconds
 _LONGEST_BACKOFF = 120.0  # seconds, of TCP
 _MUCH_SLOWER = 6  # than the fastest peer. Peers that share a full link get about equal parts of it
 
@@ -35,8 +36,8 @@ class Pacer:
         self._can_supply = can_supply
         self._capacity = 0.0  # of the link: the most bytes a second that it has carried of late
         self._most_senders = 0  # of large blocks at once. With few, the capacity may be theirs and not ours
-        self._load = 0.0
-        self._ticked_at = self._loaded_at = self._recovered_at = 0.0
+        self._load, self._received = 0.0, 0
+        self._ticked_at = self._heard_at = self._recovered_at = 0.0
         self._has_probed = False
 
     def tick(self, starved: bool) -> None:
@@ -52,16 +53,18 @@ class Pacer:
     def _watch_link(self, sources: list[Source], now: float) -> None:
         self._load, step = sum(source.meter.rate for source in sources), now - self._ticked_at
         if step > limits.PATIENCE:  # nothing was owed meanwhile
-            self._loaded_at, step = now, 0.0
+            self._heard_at, step = now, 0.0
         if self._load >= _SENDING:
             self._capacity = max(self._load, self._capacity * 0.5 ** (step / _HALF_LIFE))
             senders = sum(s.meter.rate >= _SENDING and s.meter.partial > _BEGUN for s in sources)
             self._most_senders = max(self._most_senders, senders)
+        if self._stats.bytes_received > self._received:
             # After a silence, TCP may wait as long again before it sends a packet a second time.
-            self._recovered_at = max(
-                self._recovered_at, now + min(now - self._loaded_at, _LONGEST_BACKOFF) - 1
-            )
-            self._loaded_at, self._has_probed = now, False
+            if (silence := now - self._heard_at) > _PAUSE:
+                self._recovered_at = max(
+                    self._recovered_at, now + min(silence, _LONGEST_BACKOFF) + limits.PATIENCE
+                )
+            self._received, self._heard_at, self._has_probed = self._stats.bytes_received, now, False
         self._ticked_at = now
 
     def hang_up_if_overtaken(self, source: Source) -> None:
@@ -76,7 +79,7 @@ class Pacer:
             source.peer.drop(Disconnect("its blocks have been asked of others"))
 
     def _judge(self, source: Source, sources: list[Source], now: float, starved: bool) -> None:
-        is_cut_off = _has_broken_off(source) and self._link_has_failed(sources, now)
+        is_cut_off = self._is_cut_off(source, sources, now)
         quiet = source.quiet_for(now)
         if quiet > limits.BLOCK_SILENCE_TIMEOUT and not (source.peer.inbound or is_cut_off):
             source.peer.drop(Stall(f"no block for {quiet:.0f} s"))
@@ -84,19 +87,23 @@ class Pacer:
             if source.meter.rate >= _SENDING:
                 self.hang_up_if_overtaken(source)
         elif starved and now - source.busy_since >= limits.PATIENCE:
-            if is_cut_off and (self._has_probed or self._load >= _SENDING):
-                return
+            if is_cut_off and (self._has_probed or self._load >= _SENDING or now < self._recovered_at):
+                return  # asking again would waste what has come
             first = next(iter(source.owed))
             if others := [
                 other for other in sources if other is not source and self._can_supply(other, first)
             ]:
                 self._compare(source, others, now)
 
-    def _link_has_failed(self, sources: list[Source], now: float) -> bool:
-        """Now or lately. Connections outlast an outage, and asking again would waste what has come."""
-        if self._load >= _SENDING:
-            return now < self._recovered_at
-        return sum(map(_has_broken_off, sources)) > 1
+    def _is_cut_off(self, source: Source, sources: list[Source], now: float) -> bool:
+        """Our link has failed within its block, now or lately. Connections outlast an outage."""
+        meter = source.meter
+        if meter.partial <= _BEGUN:
+            return False
+        if now - self._heard_at > _PAUSE and sum(other.meter.partial > _BEGUN for other in sources) > 1:
+            return True
+        unsteady = now - meter.heard_at > _PAUSE or now - meter.resumed_at <= limits.PATIENCE
+        return now < self._recovered_at and unsteady
 
     def _compare(self, source: Source, others: list[Source], now: float) -> None:
         """Overtake it if the others, who have its blocks too, would do much better."""
@@ -172,11 +179,6 @@ class Stalling:
                     self._timeout = min(2 * self._timeout, limits.MAX_STALL_TIMEOUT)
             if now - source.waiting_since > allowed:
                 source.peer.drop(Stall(f"no block for {now - source.waiting_since:.0f} s"))
-
-
-def _has_broken_off(source: Source) -> bool:
-    """It has fallen silent within a block."""
-    return bool(source.owed) and source.meter.rate < _SENDING and source.meter.partial > _BEGUN
 
 
 def _seconds(size: float, rate: float) -> float:

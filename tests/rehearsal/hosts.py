@@ -283,8 +283,10 @@ class Session:
         self.outbox.append(messages.addr([Gossip(host.address, host.services, now) for host in known]))
 
     def on_getheaders(self, payload):
-        if (blocks := self.host.headers_after(messages.parse_getheaders(payload)[0])) is not None:
-            self.send_headers(blocks)
+        locator, stop_hash = messages.parse_getheaders(payload)
+        if (blocks := self.host.headers_after(locator)) is not None:
+            stop = self.world.blocks.get(stop_hash)
+            self.send_headers(blocks[: blocks.index(stop) + 1] if stop in blocks else blocks)
 
     def send_headers(self, blocks):
         self.shown = blocks[-1] if blocks else self.host.tip

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, cast
 
+from p2p.asking import AUTOMATIC
 from p2p.errors import Disconnect
-from p2p.headers import AUTOMATIC
 from p2p.part import Part
 from p2p.peer import ConnectionType, Peer
 from script.hashes import to_hex
