@@ -46,6 +46,7 @@ class Downloader(Part):
         self._best_offer: Entry | None = None  # the best chain that a peer is supplying
         self._offered: dict[Entry, Peer] = {}  # blocks whose effect a peer is waiting for
         self._begged: dict[Peer, set[Entry]] = {}
+        self._damaged_count = 0  # when repairs were last asked for; 0 has them asked for again
         self._begged_at = -limits.ANSWER_TIME
         self._at_rest: Entry | None = None  # with this tip, no peer had a block that we lack
         headers.on_shown.append(self._on_shown)
@@ -73,6 +74,10 @@ class Downloader(Part):
         """Top up each peer's requests. Cheap when there is nothing to do."""
         if self._offered:
             self._conclude_offers()
+        if len(self._chain.damaged) != self._damaged_count:
+            self._damaged_count = len(self._chain.damaged)
+            for source in self._sources.values():
+                self._ask_for_repairs(source)
         if self._at_rest is self._chain.tip:
             return
         self._at_rest = self._chain.tip
@@ -94,9 +99,7 @@ class Downloader(Part):
         elif any(source.owed for source in self._sources.values()):
             self._pacer.tick(starved=self._chain.queued_bytes < limits.WINDOW_BYTES // 2)
             self._stalling.tick()
-        if self._chain.damaged:
-            for source in self._sources.values():
-                self._ask_for_repairs(source)
+        self._damaged_count = 0
 
     # How the download stands
 
@@ -183,7 +186,7 @@ class Downloader(Part):
 
     def _on_shown(self, peer: Peer, entry: Entry, by_header: bool) -> None:
         source = self._sources[peer]
-        source.resting, self._at_rest = False, None
+        source.resting, self._at_rest, self._damaged_count = False, None, 0
         if self._best_offer is None or entry.work > self._best_offer.work:
             self._choose_best_offer()
         if (
@@ -223,6 +226,9 @@ class Downloader(Part):
         may_count = entry.work >= max(tip.work, chain.minimum_work)
         is_near = entry.height <= tip.height + limits.PUSHED_BLOCK_REACH
         if (may_count and is_near) or entry in chain.damaged or self.flights.holders(entry):
+            if entry in self._begged.get(source.peer, ()):
+                self._stats.blocks_fetched += 1
+                self._stats.block_bytes += len(block)
             self._offer(source, entry, block)
             chain.stop_waiting()  # its parent may never come
 

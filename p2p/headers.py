@@ -149,6 +149,7 @@ class HeaderSync(Part):
         parent_hash, last_hash = parent_hash_of(headers[0]), hash256(headers[-1])
         full = len(headers) == limits.MAX_HEADERS
         if (known := chain.lookup(last_hash)) and not known.failed:
+            self._work_of(headers)  # those before it must be its ancestors
             self._reach(inquiry, known, full)
             return False
         parent = chain.lookup(parent_hash)

@@ -75,7 +75,8 @@ def test_we_follow_a_reorganisation(tmp_path, depth):
 def test_we_sync_real_testnet4_blocks_from_core(tmp_path):
     with running_bitcoind(tmp_path / "core", "-minimumchainwork=0", network="testnet4") as core:
         core.submit(data_blocks(REAL_CHAINS["testnet4"]["file"])[1:])
-        assert t4node_json("sync", "--datadir", tmp_path / "node", "--connect", core.address)["height"] == 629
+        options = "--datadir", tmp_path / "node", "--connect", core.address, "--minimumchainwork", 0
+        assert t4node_json("sync", *options)["height"] == 629
         assert_same_coins(core, tmp_path / "node", "testnet4")
 
 
