@@ -11,6 +11,7 @@ from validator.chain.submit import Submission
 from validator.chain.tasks import Task, Value
 from validator.chain.tree import Entry
 from validator.consensus.rejection import Rejection
+from validator.descriptors.text import read_hex
 from validator.node.node import Node
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
@@ -20,16 +21,12 @@ from validator.node.rpc.errors import ErrorCode, RpcError
 async def submitblock(context: Context, hexdata: str, dummy: str = "") -> str | None:
     """Validates a block. Null if it joined the best chain, "inconclusive" if it was stored on a side chain,
     and otherwise "duplicate" or the reason for its rejection."""
-    undecodable = RpcError(ErrorCode.DESERIALIZATION, "Block decode failed")
     try:
-        raw = unhexlify(hexdata)
-    except ValueError:
-        raise undecodable from None
-    async with context.changing:
-        try:
+        raw = read_hex(hexdata) or b""
+        async with context.changing:
             return (await submitted(context, Submission(context.chain, raw))).finish()
-        except DecodeError:
-            raise undecodable from None
+    except DecodeError:
+        raise RpcError(ErrorCode.DESERIALIZATION, "Block decode failed") from None
 
 
 async def submitted(context: Context, submission: Submission) -> Submission:
