@@ -31,6 +31,7 @@ from validator.synthetic.chains import SyntheticChain, build_chain
 from validator.synthetic.mining import write_blocks
 
 LARGE_BLOCKS = 10
+MEMORY_BOUND = 512 * MIB  # as docs/protocol.md states
 Habit = Callable[[trio.SocketStream], Awaitable[None]]
 frame = V1Transport(REGTEST.magic).frame
 
@@ -85,6 +86,8 @@ def _habits(chain: SyntheticChain) -> list[Habit]:
 
 
 async def _member(number: int, habit: Habit, port: int, tally: Counter[str]) -> None:
+    rng = random.Random(number)  # whatever its habit, it also fills its share of our transaction requests
+    news = frame(messages.inventory("inv", messages.INV_TX, [rng.randbytes(32) for _ in range(5_000)]))
     for nonce in itertools.count():
         hello = Version(messages.PROTOCOL_VERSION, 9, int(time.time()), nonce, "/crowd/", 0, True)
         try:
@@ -93,7 +96,7 @@ async def _member(number: int, habit: Habit, port: int, tally: Counter[str]) -> 
                 HOST, port, local_address=f"127.1.0.{number + 1}"
             ) as stream:
                 tally["connections"] += 1
-                await stream.send_all(frame(messages.version(hello)) + frame(Message("verack")))
+                await stream.send_all(frame(messages.version(hello)) + frame(Message("verack")) + news)
                 await habit(stream)
         except* (OSError, trio.BrokenResourceError):
             pass
@@ -115,6 +118,8 @@ def _observe(node: Running, port: int, folder: Path, seconds: float, tip: int) -
     if run.json()["height"] != tip:
         raise click.ClickException(f"the honest node did not reach the tip: {run.output}")
     peak = int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1_024
+    if peak > MEMORY_BOUND:
+        raise click.ClickException(f"the node took {peak / MIB:.0f} MiB, which is past its bound")
     return [
         str(peers),
         f"{peak / MIB:.0f}",

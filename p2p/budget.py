@@ -20,16 +20,30 @@ def _is_stranger(peer: Peer) -> bool:
 class TimeBudget:
     """Inbound peers that keep us busy queue for their turns, and one is served in each round of the loop.
 
-    So however many there are, other peers, the chain and RPC wait for no more than one of them at a time.
+    So however many there are, other peers, the chain and RPC wait for no more than one of them at a time. The
+    one that has cost us least goes first, which gives each an equal share of time, however dear its messages.
     """
 
     def __init__(self) -> None:
-        self._queue = trio.Lock()
+        self._line: dict[trio.Event, float] = {}  # each with its peer's balance
+        self._called: trio.Event | None = None
 
     async def wait_for_turn(self, peer: Peer) -> None:
-        if peer.work.balance(trio.current_time()) < 0 and _is_stranger(peer):
-            async with self._queue:  # the next in line runs only in the next round
-                pass
+        if (balance := peer.work.balance(trio.current_time())) >= 0 or not _is_stranger(peer):
+            return
+        turn = trio.Event()
+        self._line[turn] = balance
+        self._call_next()
+        try:
+            await turn.wait()
+        finally:
+            del self._line[turn]
+            self._call_next()
+
+    def _call_next(self) -> None:
+        if self._line and self._called not in self._line:
+            self._called = max(self._line, key=self._line.__getitem__)
+            self._called.set()
 
 
 class BufferBudget:

@@ -48,6 +48,10 @@ class Requests:
         self._timers = SortedDict[tuple[float, int], Offer]()  # ends of delays and of patience
         self._changed: set[bytes] = set()  # it may be time to ask for these
 
+    def __len__(self) -> int:
+        """How many transactions are on offer."""
+        return len(self._by_hash)
+
     def offered_by(self, peer: int) -> int:
         return len(self._by_peer.get(peer, ()))
 

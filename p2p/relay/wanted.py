@@ -16,6 +16,8 @@ from script.hashes import sha256
 from script.transaction import Transaction
 
 MAX_ANNOUNCEMENTS = 5_000  # open ones from one peer; more are ignored
+# Each costs some 800 bytes. With this many transactions on offer, an inbound peer may have only a tenth.
+CROWDED = 50_000
 BUSY_REQUESTS = 100  # a peer with this many unanswered is asked later than others
 DELAY = 2.0  # seconds, for each reason to ask somebody else first
 GETDATA_ITEMS = 1_000
@@ -109,7 +111,8 @@ class Wanted:
     def _want(self, peer: Peer, hashes: Sequence[bytes], are_wtxids: bool) -> bool:
         """False if the peer has too many announcements open to take these."""
         limited, requests = Permission.RELAY not in peer.permissions, self._requests
-        if limited and requests.offered_by(peer.id) + len(hashes) > MAX_ANNOUNCEMENTS:
+        share = MAX_ANNOUNCEMENTS if peer.preferred or len(requests) < CROWDED else MAX_ANNOUNCEMENTS // 10
+        if limited and requests.offered_by(peer.id) + len(hashes) > share:
             return False
         reasons_to_wait = (
             not peer.preferred,

@@ -1,8 +1,10 @@
 import random
 
+import trio
+
 from p2p import limits
 from p2p.address import Address
-from p2p.budget import BufferBudget, connections_within_descriptors
+from p2p.budget import BufferBudget, TimeBudget, connections_within_descriptors
 from p2p.eviction import block_relay_to_evict, full_relay_to_evict, inbound_to_evict
 from p2p.messages import Version
 from p2p.peer import ConnectionType, Peer
@@ -77,3 +79,20 @@ def test_peers_leave_descriptors_for_storage(monkeypatch):
     for allowed, expected in ((1024, 125), (600, 88), (256, 32), (-1, 125)):
         monkeypatch.setattr("resource.getrlimit", lambda _, allowed=allowed: (allowed, allowed))
         assert connections_within_descriptors(125) == expected
+
+
+async def test_busy_callers_take_turns_and_the_cheapest_goes_first(autojump_clock):
+    budget, order = TimeBudget(), []
+
+    async def work(one):
+        for _ in range(3):
+            await budget.wait_for_turn(one)
+            order.append(one.id)
+            one.work.spend(10 if one.id else 0.1, trio.current_time())
+
+    async with trio.open_nursery() as nursery:
+        for number in range(10):
+            (one := peer(number)).work.spend(1 + number, trio.current_time())
+            nursery.start_soon(work, one)
+    assert order[:7].count(0) == 3
+    assert len(order) == 30

@@ -172,6 +172,14 @@ async def test_a_peer_has_only_so_many_announcements_open(stage):
         assert [h for _, h in await heard(s, peer, "getdata", seconds=2)] == hashes[:MAX_ANNOUNCEMENTS]
 
 
+async def test_callers_get_a_smaller_share_once_much_is_on_offer(stage, monkeypatch):
+    monkeypatch.setattr("p2p.relay.wanted.CROWDED", 100)
+    async with stage(blocks=1) as s:
+        peer, hashes = await s.peer(), [sha256(n.to_bytes(4)) for n in range(600)]
+        await after(peer, messages.inventory("inv", INV_WTX, hashes))
+        assert [h for _, h in await heard(s, peer, "getdata", seconds=2)] == hashes[:500]
+
+
 async def test_a_transaction_counts_though_its_sender_hangs_up_at_once(stage):
     async with stage() as s:
         peer, tx = await s.peer(), s.spend(0)
