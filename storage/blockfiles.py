@@ -9,7 +9,7 @@ import os
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -27,6 +27,7 @@ USUAL_COMPRESSION = 10
 
 _HEAD = FRAME_SIZE + HEADER_SIZE
 _CHUNK = 1 << 20
+_UNDO_CHECKSUM_SIZE = 32  # it follows each of Core's undo records
 _KEY_FILE, _KEY_SIZE = "xor.dat", 8
 _COMPRESSORS = {b"\xfd7zXZ\x00": ("xz", "lzma"), b"\x1f\x8b\x08": ("gzip", "gzip"), b"BZh": ("bzip2", "bz2")}
 # Formats that we name but do not read, by an offset and the bytes found there
@@ -67,6 +68,7 @@ class BlockFile:
     def __init__(self, path: Path, mask: bytes = b"", in_folder: bool = False) -> None:
         self.path = path
         self.in_folder = in_folder  # Core leaves gaps and torn records there in normal use
+        self.connected = 0  # how many of its blocks Core has connected, as far as its undo file shows
         self.faults: list[str] = []  # parts that should have been a block
         self.gaps: list[str] = []  # zeros between records, which may be padding or a lost block
         self.notes: list[str] = []
@@ -316,7 +318,24 @@ def _in_folder(folder: Path) -> list[BlockFile]:
     end = max([*numbers, *numbered_files(folder, "rev")], default=-1) + 1
     skips = [(low, high) for low, high in pairwise([-1, *numbers, end]) if high > low + 1]
     missing = [MissingFiles(folder, low + 1, high - 1, pruned=low < 0) for low, high in skips]
-    return [*missing, *(BlockFile(path, mask, in_folder=True) for path in paths)]
+    files = [BlockFile(path, mask, in_folder=True) for path in paths]
+    for file in files:  # before any block is read, since Core may still be writing both
+        file.connected = _count_undo_records(BlockFile(folder / f"rev{file.path.name[3:]}", mask))
+    return [*missing, *files]
+
+
+def _count_undo_records(file: BlockFile) -> int:
+    """Those in Core's layout that stand unbroken from the start. An import does not need the file."""
+    count = start = 0
+    with suppress(UnreadableInput, OSError):
+        magic, file_size = parse_frame(file.read(0, FRAME_SIZE))[0], file.path.stat().st_size
+        while True:
+            found, size = parse_frame(file.read(start, FRAME_SIZE))
+            start += FRAME_SIZE + size + _UNDO_CHECKSUM_SIZE
+            if found != magic or not size or start > file_size:
+                break
+            count += 1
+    return count
 
 
 def _alone(path: Path, spool: Callable[[], BinaryIO]) -> BlockFile:

@@ -8,6 +8,7 @@ import resource
 import pytest
 
 from storage.blockfiles import UnreadableInput
+from storage.flatfiles import frame
 from tests.faults.test_own_failures import files_limited_to
 from tests.support.cli import t4node
 from tests.support.forge import BASE, GENESIS, churn, extend, framed
@@ -95,7 +96,32 @@ def test_a_pruned_folder_must_reach_the_chain(load, folder):
 def test_a_folder_whose_node_was_stopped_while_downloading_is_no_fault(load, folder):
     (folder / "blk00002.dat").write_bytes(framed(BLOCKS[20:25] + BLOCKS[26:]))
     (folder / "blk00003.dat").write_bytes(bytes(5000))
+    (folder / "rev00002.dat").write_bytes(undo_records(5))
     assert load(folder) == (24, "")
+
+
+def undo_records(count):
+    return (frame(REGTEST.magic, b"\x00") + bytes(32)) * count + bytes(100)
+
+
+@pytest.mark.parametrize(
+    ("number", "kept", "height", "cause"),
+    [
+        (1, framed(BLOCKS[10:15]), 14, "blk00001.dat has 5 of the 10 blocks"),
+        (1, framed(BLOCKS[10:15] + BLOCKS[:5]), 14, "11 of 31 blocks do not connect"),
+        (2, PARTS[2][:-5], 29, "blk00002.dat has 10 of the 11 blocks"),
+        (2, bytes(5000), 19, "blk00002.dat holds no regtest blocks"),
+    ],
+    ids=["cut between blocks", "others in their place", "torn tip", "zeroed last file"],
+)
+def test_a_loss_of_blocks_that_core_had_connected_is_a_fault(load, folder, number, kept, height, cause):
+    for each, count in enumerate([9, 10, 11]):
+        (folder / f"rev{each:05}.dat").write_bytes(undo_records(count))
+    (file := folder / f"blk{number:05}.dat").write_bytes(kept)
+    reached, faults = load(folder)
+    assert reached == height and cause in faults
+    file.write_bytes(PARTS[number])
+    assert load(folder) == (30, "")
 
 
 @pytest.mark.parametrize("in_folder", [False, True])

@@ -93,6 +93,19 @@ def test_the_commands_on_a_directory_that_the_first_release_wrote(lives, tmp_pat
     assert t4node_json("utxo-stats", *where) == recorded
 
 
+def test_a_last_commit_that_the_first_release_could_not_write_is_no_damage(lives, tmp_path):
+    """After an invalid block, its status names that and not the full disk."""
+    node = lives.copy("released", tmp_path / "node")
+    harm(only(node, "coins/*.log"), cut_a_byte)
+    failed = {"sync_status": "blocks_blocked", "last_error": "LevelDB: IO error: No space left on device"}
+    status = only(node, "status.json")
+    status.write_text(json.dumps(json.loads(status.read_bytes()) | failed))
+    with Chain(node, REGTEST) as chain:
+        chain.settle()
+        chain.commit()
+        assert figures(chain) == lives.old
+
+
 @pytest.mark.parametrize("life", ["imported", "reopened", "released"])
 def test_status_tells_the_truth_where_nothing_can_be_written(lives, tmp_path, life):
     node = lives.copy(life, tmp_path / "node")

@@ -1,5 +1,6 @@
 """Block files as a source of blocks."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -64,6 +65,7 @@ class Importer:
         self._rejections: dict[bytes, Rejection] = {}
         self._garbled: list[tuple[BlockRecord, str]] = []
         self._orphans: list[BlockRecord] = []
+        self._unconnected: dict[BlockFile, int] = {}  # how many of its blocks Core may have left waiting
         # Oddities that are normal unless blocks turn out to be missing, and then are the likely cause
         self._suspects: dict[Path, list[str]] = {}  # by the file or folder that was named
 
@@ -91,14 +93,17 @@ class Importer:
             result.notes += [f"{file.path}: {note}" for note in file.notes]
             suspects += [f"{file.path}: {gap}" for gap in file.gaps]
             faults = [f"{file.path}: {fault}" for fault in file.faults]
+            self._unconnected[file] = len(found) - file.connected
+            if is_short := len(found) < file.connected:
+                faults.append(f"{file.path} has {len(found)} of the {file.connected} blocks in its undo file")
             if found:
                 fruitful.add(source)
-                (suspects if file.in_folder else result.faults).extend(faults)
+                (suspects if file.in_folder and not is_short else result.faults).extend(faults)
                 continue
             problem = f"{file.path} holds no {network.name} blocks: {file.why_no_blocks()}"
             barren.setdefault(source, problem)
             # Core may have begun its last file, and been stopped before it had written a whole block there.
-            is_begun = file is last_files[source] and all("torn" in fault for fault in faults)
+            is_begun = file is last_files[source] and not is_short and all("torn" in f for f in faults)
             (result.notes if is_begun else result.faults).append(problem)
         self.emptiness = next((why for source, why in barren.items() if source not in fruitful), None)
         result.blocks_read = len(records)
@@ -218,6 +223,8 @@ class Importer:
             "whose parent is missing"
         )
         is_normal = any_placed and all(record.file.in_folder for record in orphans)
+        by_file = Counter(record.file for record in ahead)
+        is_normal = is_normal and all(count <= self._unconnected[file] for file, count in by_file.items())
         if is_normal and not suspects and len(ahead) <= DOWNLOAD_WINDOW:
             result.notes.append(message)
         else:

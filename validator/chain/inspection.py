@@ -57,7 +57,7 @@ def _check_without_tallies(path: Path, index: IndexSurvey, coins: CoinSurvey) ->
     stopped_at = last_run.get("validated_hash")
     if (
         last_run.get("runtime_status") == "stopped"
-        and last_run.get("sync_status") != "error"
+        and not last_run.get("last_error")  # its `sync_status` may name an invalid block instead
         and stopped_at == index.summary["stored_block_hash"] != tip
     ):
         raise StateDamaged(
