@@ -11,9 +11,10 @@ import trio
 from p2p.options import PeerOptions
 from script.block import Block
 from script.hashes import to_hex
+from script.transaction import TxOut
 from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.cli import t4node_json
-from tests.support.forge import BASE, GENESIS, churn, extend, feed, raws
+from tests.support.forge import BASE, GENESIS, churn, extend, feed, mine, raws
 from tests.support.rpc import beside_core, client_of
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST
@@ -107,6 +108,21 @@ async def test_verifychain_finds_damage(tmp_path, monkeypatch, harm):
         "other undo data": [True, True, False],
     }
     assert [each["result"] for each in json.loads(reply.body)] == expected[harm]
+
+
+async def test_an_invalid_chain_that_leads_by_seven_blocks_raises_the_alarm(tmp_path):
+    first, heard = mine(GENESIS, outputs=[TxOut(10**14, b"")]), tmp_path / "heard"
+    settings = NodeSettings(
+        REGTEST, tmp_path, alert_command=f"echo %s > {heard}", peers=PeerOptions(automatic=False)
+    )
+    with Chain(tmp_path, REGTEST) as chain:
+        async with open_full_node(chain, settings) as node:
+            entries = [chain.accept_header(raw) for raw in raws(extend(first, 6))[1:]]
+            chain.offer(entries[0], first.raw)
+            await node.until(lambda: heard.exists() and heard.read_text())
+            assert node.alarm.warnings == [heard.read_text().strip()]
+            feed(chain, [mine(GENESIS)])
+            assert node.alarm.warnings == []
 
 
 def test_replay_works_beside_the_node(node, synthetic):

@@ -42,7 +42,7 @@ def command(settings: Settings, first: int, last: int | None) -> None:
     stop.raise_if_stopped(f"stopped after {found['blocks']} blocks")
 
     failed = "failure" in found
-    facts = {"result": "failed" if failed else "passed", "from": first, "to": end}
+    facts: dict[str, Any] = {"result": "failed" if failed else "passed", "from": first, "to": end}
     facts |= {name: found[name] for name in _COUNTS} | {"seconds": round(time.monotonic() - started, 2)}
     if failed:
         log.error("failed: %s", found["message"])

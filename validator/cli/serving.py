@@ -9,9 +9,10 @@ from typing import Any
 from p2p.errors import CannotListen
 from validator.cli.collector import AT_THE_TIP, tuned_collector
 from validator.cli.output import ENVIRONMENT, Failure
-from validator.cli.session import Session, StopRequest, writing
+from validator.cli.session import OpenChain, StopRequest, writing
 from validator.node.rpc.cookie import COOKIE_FILE
 from validator.node.settings import NodeSettings
+from validator.node.web.port import Port, open_port
 
 # After each system call, the loop waits this long for a thread that is busy with a slow call. Python's
 # 5 ms would add some 20 ms to every other call.
@@ -35,17 +36,18 @@ def run_node(
         with writing(settings, settings.stop_height or None) as session, once_locked or nullcontext():
             if settings.block_files:
                 _load_blocks(session, settings, stop)
-            import trio  # it loads while the workers start
-
+            opening = open_port(settings.rpc, settings.network.rpc_port, settings.folder)
             try:
-                with _quick_switching():
-                    trio.run(_run, session, settings, stop, on_ready)
+                with opening if settings.rpc.enabled else nullcontext() as port, _quick_switching():
+                    import trio  # it loads while the workers start
+
+                    trio.run(_run, session, settings, port, stop, on_ready)
             except CannotListen as error:
                 raise Failure(str(error), ENVIRONMENT) from None
     return session.tip_facts()
 
 
-def _load_blocks(session: Session, settings: NodeSettings, stop: StopRequest) -> None:
+def _load_blocks(session: OpenChain, settings: NodeSettings, stop: StopRequest) -> None:
     from validator.chain.importing import import_blocks
 
     result = import_blocks(session.chain, settings.block_files, stop.keep_going)
@@ -54,7 +56,11 @@ def _load_blocks(session: Session, settings: NodeSettings, stop: StopRequest) ->
 
 
 async def _run(
-    session: Session, settings: NodeSettings, stop: StopRequest, on_ready: Callable[[], None]
+    session: OpenChain,
+    settings: NodeSettings,
+    port: Port | None,
+    stop: StopRequest,
+    on_ready: Callable[[], None],
 ) -> None:
     import trio
 
@@ -65,8 +71,8 @@ async def _run(
     from validator.node.web.server import serving
 
     async with open_full_node(session.chain, settings) as node, AsyncExitStack() as stack:
-        if settings.rpc.enabled:
-            address = await stack.enter_async_context(serving(node))
+        if port:
+            address = await stack.enter_async_context(serving(node, port))
             if settings.rpc.cookie_file and str(settings.rpc.cookie_file) != COOKIE_FILE:
                 session.status.facts["rpc_cookie_file"] = str(settings.rpc.cookie_file)
             session.status.publish(rpc_address=str(address))

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Session(NamedTuple):
+class OpenChain(NamedTuple):
+    """A chain that a command is extending, and the publisher of its status."""
+
     chain: Chain
     status: StatusPublisher
 
@@ -31,7 +33,7 @@ class Session(NamedTuple):
 
 
 @contextmanager
-def writing(settings: "Settings | NodeSettings", to_height: int | None = None) -> Iterator[Session]:
+def writing(settings: "Settings | NodeSettings", to_height: int | None = None) -> Iterator[OpenChain]:
     """The chain, for a command that extends it: with progress, rejections logged and its status published."""
     with Chain(settings.datadir, settings.network, settings.workers, settings.dbcache) as chain:
         chain.height_limit = to_height
@@ -40,7 +42,7 @@ def writing(settings: "Settings | NodeSettings", to_height: int | None = None) -
         try:
             with closing(Progress(chain.tip.height)) as progress:
                 chain.listeners.append(lambda event: _report(event, chain, progress))
-                yield Session(chain, status)
+                yield OpenChain(chain, status)
                 chain.save()
         except Exception as error:
             status.facts |= {"sync_status": "error", "last_error": str(error)}

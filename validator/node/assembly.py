@@ -19,6 +19,7 @@ from validator.mempool.persistence import Persistence
 from validator.mempool.pool import Mempool
 from validator.mining.templates import Miner
 from validator.node.activity import Activity
+from validator.node.alarm import InvalidChainAlarm
 from validator.node.commands import Commands
 from validator.node.compact import CompactBlocks
 from validator.node.node import Node, started
@@ -51,6 +52,7 @@ class FullNode(Node):
         self.on_refused_header.append(self.activity.note_rejection)
         nursery.start_soon(self.activity.keep_samples)
         self.commands = Commands(settings, chain.view, lambda: self.in_initial_download, nursery)
+        self.alarm = InvalidChainAlarm(chain.view, self.commands.alert)
 
         self.indexes = Indexes(chain, settings.indexes)
         on_close.callback(self.indexes.close)

@@ -1,6 +1,7 @@
-"""The operator's shell commands: Core's -blocknotify, -startupnotify and -shutdownnotify."""
+"""The operator's shell commands: Core's -blocknotify, -alertnotify, -startupnotify and -shutdownnotify."""
 
 import logging
+import shlex
 import subprocess
 from collections.abc import Callable
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Commands:
-    """Runs each beside the node. Only a block's hash, in hex, is ever put into a command."""
+    """Runs each beside the node. Only a block's hash or a warning of our own is put into a command."""
 
     def __init__(
         self, settings: NodeSettings, view: TipView, is_syncing: Callable[[], bool], nursery: trio.Nursery
@@ -31,20 +32,21 @@ class Commands:
         if self._settings.startup_command:
             self._nursery.start_soon(self._run, self._settings.startup_command)
 
+    def alert(self, warning: str) -> None:
+        self._start(self._settings.alert_command, shlex.quote(warning))
+
     async def stopping(self) -> None:
         async with trio.open_nursery() as nursery:
             for command in self._settings.shutdown_commands:
                 nursery.start_soon(self._run, command)
 
     def _hear(self, event: Event) -> None:
-        if (
-            isinstance(event, Settled)
-            and not self._is_syncing()
-            and not self._nursery.cancel_scope.cancel_called
-        ):
-            self._nursery.start_soon(
-                self._run, self._settings.block_command.replace("%s", to_hex(event.entry.hash))
-            )
+        if isinstance(event, Settled) and not self._is_syncing():
+            self._start(self._settings.block_command, to_hex(event.entry.hash))
+
+    def _start(self, command: str, argument: str) -> None:
+        if command and not self._nursery.cancel_scope.cancel_called:
+            self._nursery.start_soon(self._run, command.replace("%s", argument))
 
     async def _run(self, command: str) -> None:
         def run() -> None:

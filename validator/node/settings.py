@@ -28,6 +28,7 @@ class NodeSettings:
     stop_height: int = 0  # 0 is none
 
     block_command: str = ""
+    alert_command: str = ""
     startup_command: str = ""
     shutdown_commands: tuple[str, ...] = ()
 

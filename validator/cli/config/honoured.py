@@ -59,6 +59,12 @@ NODE = [
     Option("vbparams", "NAME:START:END[:H]", "On regtest, set a BIP9 deployment's times.", many=True),
     Option("test", "bip94", "On regtest, apply BIP94 as testnet4 does.", many=True),
     Option("blocknotify", "COMMAND", "Run this when the tip moves; %s is its hash.", "block_command"),
+    Option(
+        "alertnotify",
+        "COMMAND",
+        "Run this when an invalid chain leads by 6 blocks; %s says so.",
+        "alert_command",
+    ),
     Option("startupnotify", "COMMAND", "Run this once the node is ready.", "startup_command"),
     Option("shutdownnotify", "COMMAND", "Run this before stopping.", "shutdown_commands", many=True),
 ]

@@ -24,7 +24,7 @@ HARMLESS = {
         "addresstype avoidpartialspends changetype consolidatefeerate disablewallet discardfee fallbackfee "
         "keypool limitancestorcount limitancestorsize limitdescendantcount limitdescendantsize maxapsfee "
         "maxtxfee mintxfee spendzeroconfchange txconfirmtarget unsafesqlitesync walletbroadcast "
-        "walletcrosschain walletdir walletrbf walletrejectlongchains"
+        "walletcrosschain walletdir walletnotify walletrbf walletrejectlongchains"
     ),
     "Without them a node is only harder to reach.": "cjdnsreachable natpmp",
     "They only adjust a feature that is absent.": (
@@ -44,11 +44,10 @@ REFUSED = {
     "Every block is kept, in the data directory.": "blocksdir prune",
     "Run `t4node import` instead.": "stopafterblockimport",
     "There is no such index.": "coinstatsindex",
-    "There is no wallet.": "signer wallet walletnotify",
+    "There is no wallet.": "signer wallet",
     "Use -blocknotify or `waitfornewblock` to hear of blocks.": (
         "zmqpubhashblock zmqpubhashtx zmqpubrawblock zmqpubrawtx zmqpubsequence"
     ),
-    "Watch `t4node status` or /metrics instead.": "alertnotify",
     "There is no such interface.": "capturemessages ipcbind",
     "Signet is not supported.": "signet signetchallenge signetseednode",
 }

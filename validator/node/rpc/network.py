@@ -49,7 +49,7 @@ def _service_names(services: int) -> list[str]:
 
 def describe_warnings(context: Context) -> list[str] | str:
     """The `warnings` of every call that has them."""
-    warnings = context.node.engine.handshake.warnings
+    warnings = [*context.node.alarm.warnings, *context.node.engine.handshake.warnings]
     return "".join(warnings[-1:]) if "warnings" in context.settings.rpc.deprecated else warnings
 
 

@@ -1,27 +1,24 @@
-"""Listening for HTTP beside the node, on the same trio loop, with a cap on connections."""
+"""Answering HTTP beside the node, on the same trio loop, with a cap on connections."""
 
 import logging
 import resource
 import socket
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 import trio
 
 from p2p.address import Address
-from p2p.errors import CannotListen
 from validator.node.assembly import FullNode
 from validator.node.rpc.context import Context
-from validator.node.rpc.cookie import fresh_cookie
 from validator.node.rpc.table import SECTIONS
 from validator.node.web.access import Access
 from validator.node.web.app import App
 from validator.node.web.connection import HttpConnection
-from validator.node.web.options import RpcOptions
+from validator.node.web.port import Port, open_port
 
 MAX_CONNECTIONS = 1000
 DESCRIPTOR_SHARE = 8  # clients get one descriptor in this many; storage and peers need the rest
-BACKLOG = 1024
 SWEEP_SECONDS = 0.5
 PARTING_SECONDS = 1  # for calls in progress when the node stops
 
@@ -32,23 +29,24 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def serving(node: FullNode) -> AsyncIterator[Address]:
-    """Answers for the length of the block, at the address that it gives. Raises CannotListen."""
-    options = node.settings.rpc
-    with ExitStack() as stack:
-        listeners = _listen(options, node.chain.network.rpc_port, stack)
-        secret = None
-        if options.cookie_file:
-            cookie_file = node.chain.store.datadir.path / options.cookie_file
-            secret = stack.enter_context(fresh_cookie(cookie_file, options.cookie_mode))
-        server = _Server(App(Context(node, SECTIONS), Access(options, secret)), options.idle_seconds)
+async def serving(node: FullNode, port: Port | None = None) -> AsyncIterator[Address]:
+    """Answers for the length of the block, at the address that it gives.
+
+    Unless it is given an open `port`, it opens one, and may raise CannotListen.
+    """
+    options, folder = node.settings.rpc, node.chain.store.datadir.path
+    with nullcontext(port) if port else open_port(options, node.chain.network.rpc_port, folder) as opened:
+        app = App(Context(node, SECTIONS), Access(options, opened.cookie_secret))
+        server = _Server(app, options.idle_seconds)
         async with trio.open_nursery() as answering:
             async with trio.open_nursery() as accepting:
                 accepting.start_soon(server.close_idle)
-                for listener in listeners:
+                for listener in opened.listeners:
                     accepting.start_soon(server.accept, listener, answering)
-                yield _reachable(Address(*listeners[0].getsockname()[:2]))
+                yield opened.address
                 accepting.cancel_scope.cancel()
+            for listener in opened.listeners:
+                listener.close()  # a caller is now refused, and does not wait while the state is saved
             server.part()
 
 
@@ -108,45 +106,3 @@ class _Server:
         leaving.scope.cancel()
         self._connections.remove(leaving)
         return True
-
-
-def _listen(options: RpcOptions, usual_port: int, stack: ExitStack) -> list[socket.socket]:
-    port = usual_port if options.port is None else options.port
-    wanted = [Address.parse(text, port) for text in options.bind] or [Address("127.0.0.1", port)]
-    try:
-        listeners = [stack.enter_context(_bind(wanted[0]))]
-    except CannotListen as error:
-        if options.port is not None or not options.port_may_move:
-            raise
-        # The usual port is Core's too, and Core on the same machine is the commonest peer.
-        listeners = [stack.enter_context(_bind(wanted[0]._replace(port=0)))]
-        moved_to = listeners[0].getsockname()[1]
-        log.warning("%s; RPC is on port %d instead, and --rpcport sets another", error, moved_to)
-    first_port = listeners[0].getsockname()[1]
-    for address in wanted[1:]:
-        try:
-            own_port = first_port if address.port == wanted[0].port else address.port
-            listeners.append(stack.enter_context(_bind(address._replace(port=own_port))))
-        except CannotListen as error:
-            log.warning("%s", error)
-    if not options.bind:
-        with suppress(CannotListen):  # the machine may have no IPv6
-            listeners.append(stack.enter_context(_bind(Address("::1", first_port))))
-    return listeners
-
-
-def _bind(address: Address) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    try:
-        listener = socket.create_server(address, family=family, backlog=BACKLOG)
-    except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (")[0].lower()
-        raise CannotListen(f"cannot listen on {address}: {reason}") from None
-    listener.setblocking(False)
-    return listener
-
-
-def _reachable(address: Address) -> Address:
-    if address.ip and address.ip.is_unspecified:
-        return Address("127.0.0.1" if address.ip.version == 4 else "::1", address.port)
-    return address
