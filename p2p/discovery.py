@@ -85,6 +85,12 @@ class Discovery:
     def _ready(self, *types: ConnectionType) -> list[Peer]:
         return [peer for peer in self._swarm.connected(*types) if peer.ready]
 
+    def _working_peers(self) -> int:
+        """Connections outlast an outage, so none counts while blocks are owed and nothing comes."""
+        peers, lately = self._ready(_FULL, _BLOCKS), self._engine.now() - limits.PATIENCE
+        is_cut_off = any(p.blocks_in_flight for p in peers) and all(p.received_at < lately for p in peers)
+        return 0 if is_cut_off else len(peers)
+
     def _after(self, mean_wait: float) -> float:
         return self._engine.listened() + random.expovariate(1 / mean_wait)
 
@@ -137,7 +143,7 @@ class Discovery:
         groups = self._used_groups()
         return self._book.choose(
             lambda entry: self._suits(entry, connection_type, groups),
-            eager=len(self._ready(_FULL, _BLOCKS)) < _FEW_PEERS,
+            eager=self._working_peers() < _FEW_PEERS,
             untried=connection_type is ConnectionType.FEELER,
         )
 
@@ -169,7 +175,7 @@ class Discovery:
             error = unanswered
         self.last_error = f"{address}: {error}" if error else None
         # With hardly a peer, the fault may well be our own link's, and the address must not pay for it.
-        if error and len(self._ready(_FULL, _BLOCKS)) >= 2:
+        if error and self._working_peers() >= 2:
             self._book.failed(address)
         del self._slots[address]
         self._visited = {other for other in (*self._visited, address) if other in self._book}

@@ -116,8 +116,12 @@ class History:
         # What peers in trouble have instead. All but `tall` are more than a day old.
         self.forks = [self._fork(rng.randrange(length // 2, length - 400), rng) for _ in range(3)]
         self.invalid = line[length - 400].child(extra_reward=1).grown(40)
-        self.tall = line[-2].grown(5, Block.cheap_child)  # higher than the tip, with less work
-        self.cheap = line[0].grown(2_100, Block.cheap_child)  # far below the minimum work
+        self.tall = (
+            line[-2].cheap_child(tag=b"tall").grown(4, Block.cheap_child)
+        )  # higher than the tip, with less work
+        self.cheap = (
+            line[0].cheap_child(tag=b"cheap").grown(length // 2, Block.cheap_child)
+        )  # far too little work
         for end in (*self.forks, self.invalid, self.tall, self.cheap):
             self.blocks |= {block.hash: block for block in end.chain()}
 
