@@ -1,6 +1,7 @@
 """Block headers, blocks and merkle roots."""
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import add, eq
 from typing import Final, NamedTuple
@@ -48,15 +49,12 @@ class Block:
     def parse(data: bytes) -> "Block":
         """The block at the start of `data`. Like Core, this ignores whatever follows it."""
         header = Header.parse(data)
-        count, pos = read_compact_size(data, HEADER_SIZE)
-        base_size = pos
-        transactions = []
-        for _ in range(count):
-            tx = read_transaction(data, pos)
-            transactions.append(tx)
-            pos += tx.size
+        base_size = size = read_compact_size(data, HEADER_SIZE)[1]
+        transactions = list(read_transactions(data))
+        for tx in transactions:
+            size += tx.size
             base_size += tx.base_size
-        return Block(header, block_hash(data), transactions, base_size, pos)
+        return Block(header, block_hash(data), transactions, base_size, size)
 
     def serialize(self, with_witness: bool = True) -> bytes:
         return serialize_block(self.header, [tx.serialize(with_witness) for tx in self.transactions])
@@ -64,6 +62,15 @@ class Block:
     @property
     def weight(self) -> int:
         return 3 * self.base_size + self.size
+
+
+def read_transactions(data: bytes) -> Iterator[Transaction]:
+    """Those of a serialised block, one at a time."""
+    count, pos = read_compact_size(data, HEADER_SIZE)
+    for _ in range(count):
+        tx = read_transaction(data, pos)
+        pos += tx.size
+        yield tx
 
 
 def header_of(data: bytes) -> bytes:

@@ -1,5 +1,7 @@
 """Core's CheckBlock and ContextualCheckBlock."""
 
+import tracemalloc
+
 import pytest
 
 from script.program import push
@@ -46,6 +48,29 @@ def test_parse_block():
         with pytest.raises(Rejection, match="block-decode-failed") as caught:
             parse_block(raw[:size])
         assert caught.value.kind is RejectionKind.BAD_COPY
+
+
+def test_a_body_of_too_many_transactions_gets_its_reason_without_being_held(monkeypatch):
+    """With a hundredth of the real limit."""
+    monkeypatch.setattr("validator.consensus.blocks._MOST_TRANSACTIONS", 1000)
+    crowd = [Transaction.build([], [], locktime=number) for number in range(4000)]
+    block = seal(GENESIS, crowd)
+    bodies = {
+        "block-decode-failed": block.raw[:-1],
+        "bad-txnmrklroot": block.with_body(*crowd[1:]).raw,
+        "bad-txns-duplicate": block.with_body(*crowd, *crowd[-32:]).raw,
+        "bad-blk-length": block.raw,
+    }
+    for reason, raw in bodies.items():
+        tracemalloc.start()
+        try:
+            with pytest.raises(Rejection) as caught:
+                parse_block(raw)
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert (caught.value.reason, caught.value.kind) == (reason, RejectionKind.BAD_COPY)
+        assert peak < 20 * len(raw)
 
 
 def test_a_block_template_may_be_checked_without_its_proof_of_work():

@@ -5,6 +5,8 @@ import pytest
 
 from script.block import Block
 from script.hashes import to_hex
+from script.transaction import Transaction, TxIn, TxOut
+from tests.support import burdens, forge
 from tests.support.cli import ROOT, t4node, t4node_json
 from tests.support.running import running, wait_until
 from validator.consensus.networks import REGTEST
@@ -112,6 +114,17 @@ def test_other_rules_replay_from_the_whole_block(tmp_path, where, reason):
 
     path.write_text(json.dumps(json.loads(path.read_text()) | {"failure": "another-reason"}))
     assert ledger_row(path)["status"] == "open"
+
+
+@pytest.mark.parametrize("script_sig", [b"", b"\x6a"], ids=["greedy", "failed script"])
+def test_a_record_leaves_out_coins_of_many_megabytes(tmp_path, where, script_sig):
+    tip, points = burdens.fat_coins(450)
+    tx = Transaction.build([TxIn(point, script_sig) for point in points], [TxOut(0, b"")])
+    import_blocks(forge.raws(forge.mine(tip, tx, outputs=[TxOut(10**10, b"")])), tmp_path, where)
+    (path,) = tmp_path.glob("state/regtest/blockers/*")
+    record = json.loads(path.read_bytes())
+    assert path.stat().st_size < 25_000 and record["reproducibility"] == "needs_the_chain"
+    assert record["spent_script_pubkey"] == (burdens.FAT_SCRIPT.hex() if script_sig else None)
 
 
 def test_only_the_newest_records_are_kept(tmp_path, where):

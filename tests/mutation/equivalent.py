@@ -53,6 +53,9 @@ _BY_FUNCTION = {
     "validator/consensus/blocks.py CONTEXTUAL_BLOCK_RULES": {
         "always with has_final_transactions_by_its_own_time": "a block's time is after its parent's median",
     },
+    "validator/consensus/blocks.py parse_block": {
+        "shifted to read_compact_size(data, HEADER_SIZE)[0] >= _MOST_TRANSACTIONS": "that many do not fit",
+    },
     "script/curve.py _remember": {"shifted to len(cache) > KEY_CACHE_SIZE": "a cache holds one more key"},
     "script/der.py is_strict_der": {"shifted to s >= size": "the lengths then cannot add up"},
     "script/der.py parse_lax_der": {"shifted to len(der) <= 2": "two bytes leave no room for R"},

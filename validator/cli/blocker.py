@@ -58,7 +58,7 @@ def fixture(settings: Settings, file: Path, expect: str, notes: str, **selection
         raise click.UsageError(f"{file} exists already")
     record = _selected(settings, **selection)
     if not record["replay"]:
-        raise Failure(f"{record['failure']} rests on the whole UTXO set, which no fixture can hold", USAGE)
+        raise Failure(f"this {record['failure']} rests on more coins than a fixture can hold", USAGE)
     file.parent.mkdir(parents=True, exist_ok=True)
     write_json(file, record | {"expected": expect, "follower_notes": notes})
     show(ledger_row(file), settings.as_json)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
-from script.block import Block, Header, merkle_root
-from script.encoding import DecodeError
+from script.block import HEADER_SIZE, Block, Header, merkle_root, read_transactions
+from script.encoding import DecodeError, read_compact_size
 from script.hashes import hash256
 from script.program import push_number
 from script.transaction import Transaction
@@ -16,6 +16,8 @@ from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE, check_transaction, is_final
 
 COMMITMENT_PREFIX: Final = bytes.fromhex("6a24aa21a9ed")
+# More than this cannot fit, even at ten bytes each, with no input and no output.
+_MOST_TRANSACTIONS: Final = MAX_BLOCK_WEIGHT // WITNESS_SCALE // 10
 
 
 class Position(NamedTuple):
@@ -28,9 +30,22 @@ class Position(NamedTuple):
 def parse_block(data: bytes) -> Block:
     """The bytes are a block. Core gives no reject reason here, so this one is ours."""
     try:
+        header = Header.parse(data)
+        if read_compact_size(data, HEADER_SIZE)[0] > _MOST_TRANSACTIONS:
+            _refuse_crowded(header, [tx.txid for tx in read_transactions(data)])
         return Block.parse(data)
     except DecodeError as error:
         raise Rejection("block-decode-failed", str(error), RejectionKind.BAD_COPY) from None
+
+
+def _refuse_crowded(header: Header, txids: list[bytes]) -> None:
+    """What `check_block` would say, without holding transactions that take 75 times their bytes."""
+    try:
+        _require_merkle_root(header, txids)
+        raise Rejection("bad-blk-length", f"{len(txids)} transactions")
+    except Rejection as rejection:
+        rejection.kind = RejectionKind.BAD_COPY
+        raise
 
 
 def matches_merkle_root(block: Block) -> None:

@@ -24,6 +24,7 @@ from validator.spends.spend import Spend
 SCHEMA = "rosettabitcoin.blocker_provenance.v1"
 FOLDER = "blockers"
 MAX_RECORDS = 20  # one may hold a whole block, and invalid blocks are cheap to mine on a testnet
+MAX_COIN_BYTES = 4 << 20  # real blocks spend under a megabyte of coins, but one could spend 240
 
 log = logging.getLogger(__name__)
 
@@ -64,14 +65,17 @@ def _of_rejection(chain: Chain, event: Rejected) -> Document:
     entry, rejection, network = event.entry, event.rejection, chain.network
     raw = event.raw or chain.read_block(entry)
     record = _blank(network.name, entry.height, entry.hash)
-    if event.coins is not None and rejection.tx_index and rejection.input_index is not None:
+    facts = rejection.to_json()
+    is_too_large = sum(map(len, filter(None, event.coins or ()))) > MAX_COIN_BYTES
+    if is_too_large:
+        record |= {"spent_script_pubkey": facts["spent_script_pubkey"], "replay": None}
+    elif event.coins is not None and rejection.tx_index and rejection.input_index is not None:
         flags = script_flags_for(entry.hash, entry.height, network)
         spend = _spend_in(Block.parse(raw), entry.height, event.coins, rejection.tx_index, flags)
         record = of_input(network.name, entry.height, entry.hash, spend, rejection.input_index)
-    if not rejection.script_error:
-        # BIP30 alone rests on the whole UTXO set, which no record can hold.
+    if not rejection.script_error and not is_too_large:
+        # BIP30 rests on the whole UTXO set, which no record can hold.
         record["replay"] = None if rejection.reason == "bad-txns-BIP30" else _whole_block(chain, event, raw)
-    facts = rejection.to_json()
     return (
         record
         | {name: facts[name] for name in ("txid", "input_index", "detail", "script_error")}
