@@ -116,6 +116,7 @@ def test_the_network(launch, arguments, conf, network):
     ("arguments", "conf", "complaint"),
     [
         ("", "", "does not run on mainnet"),
+        ("", 'regtest="1"', "write regtest=1"),
         ("-signet", "", "does not run on signet"),
         ("-testnet4", "regtest=1", "Can use at most one"),
         ("-chain=other", "", "Unknown chain other"),

@@ -84,7 +84,7 @@ class Tab:
             mobile=False,
         )
         self.send("Page.navigate", url=url)
-        self.wait_for("location.protocol != 'about:' && document.readyState == 'complete'")
+        self.wait_for(f"location.href == {json.dumps(url)} && document.readyState == 'complete'")
 
     def value(self, expression):
         reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)

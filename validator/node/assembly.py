@@ -7,6 +7,7 @@ from typing import cast
 import trio
 
 from p2p.filters import FilterServer
+from p2p.swarm import Dialer, dial_tcp
 from p2p.view import ServedChain
 from script.transaction import Transaction
 from validator.chain.chain import Chain
@@ -39,9 +40,9 @@ class FullNode(Node):
     """
 
     def __init__(
-        self, chain: Chain, settings: NodeSettings, nursery: trio.Nursery, on_close: ExitStack
+        self, chain: Chain, settings: NodeSettings, nursery: trio.Nursery, on_close: ExitStack, dialer: Dialer
     ) -> None:
-        super().__init__(chain, settings.peers, nursery)
+        super().__init__(chain, settings.peers, nursery, dialer)
         self.settings, self.on_close = settings, on_close
         self.clock.mock_time = settings.mock_time or None
 
@@ -122,8 +123,10 @@ class FullNode(Node):
 
 
 @asynccontextmanager
-async def open_full_node(chain: Chain, settings: NodeSettings) -> AsyncIterator[FullNode]:
+async def open_full_node(
+    chain: Chain, settings: NodeSettings, dialer: Dialer = dial_tcp
+) -> AsyncIterator[FullNode]:
     """Runs for the length of the block. Our own failures (disk, workers) are raised from it."""
     with ExitStack() as on_close:
-        async with started(lambda nursery: FullNode(chain, settings, nursery, on_close)) as node:
+        async with started(lambda nursery: FullNode(chain, settings, nursery, on_close, dialer)) as node:
             yield node

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from validator.cli.config.kinds import ConfigError, is_on
+from validator.cli.config.kinds import ConfigError, is_number, is_on
 from validator.consensus.networks import NETWORKS, Network
 
 CONF_FILE = "bitcoin.conf"
@@ -159,6 +159,9 @@ class Sources:
                 "Invalid combination of -regtest, -signet, -testnet, -testnet4 and -chain. "
                 "Can use at most one."
             )
+        for option in () if chosen else _SELECTORS.values():
+            if (text := self.value(option)) and not is_number(text):
+                raise ConfigError(f"{option}={text} does not select that network; write {option}=1")
         return chosen[0] if chosen else None
 
     # Asking
