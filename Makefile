@@ -158,3 +158,10 @@ wheels:
 			echo "$$platform, Python $$version: resolved"; \
 		done; \
 	done
+
+.PHONY: rehearse
+# From the first seed up to, but without, the second. To start again, remove the results file.
+SEEDS ?= 0 500
+rehearse: $(VENV)/.dev
+	@mkdir -p build
+	$(BIN)/python -m tests.rehearsal.campaign $(SEEDS) $(addprefix --job ,$(JOB)) --results build/rehearsal$(JOB).jsonl
