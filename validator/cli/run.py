@@ -28,7 +28,7 @@ def _node_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-@option("--listen", metavar="HOST:PORT", help="Accept peers here, and serve blocks.  [default: off]")
+@option("--listen", metavar="HOST:PORT", help="Accept peers at this address.  [default: off]")
 @common_options
 @_node_options
 def command(settings: Settings, listen: str | None, **given: Any) -> None:
