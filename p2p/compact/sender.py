@@ -61,7 +61,7 @@ class CompactSender(Part):
         self._eager.discard(peer)
 
     def keep(self, entry: Entry, block: Listed) -> None:
-        self._kept[entry] = self._kept.pop(entry, None) or _Kept(block)
+        self._kept[entry] = self._kept.pop(entry, _Kept(block))
         if len(self._kept) > KEPT_BLOCKS:
             del self._kept[next(iter(self._kept))]
 

@@ -49,13 +49,15 @@ def _hashed(salt: bytes, wtxids: Sequence[bytes]) -> Iterator[tuple[Sequence[byt
     key = struct.unpack_from("<2Q", sha256(salt))
     for start in range(0, len(wtxids), _BATCH):
         batch = wtxids[start : start + _BATCH]
-        yield batch, _siphash(key, batch) & (1 << 8 * SHORT_ID_SIZE) - 1
+        numbers = _siphash(key, batch)
+        numbers &= (1 << 8 * SHORT_ID_SIZE) - 1
+        yield batch, numbers
 
 
 def _siphash(key: tuple[int, int], hashes: Sequence[bytes]) -> NDArray[np.uint64]:
     import numpy as np
 
-    state = [
+    state: list[NDArray[np.uint64]] = [
         np.full(len(hashes), word ^ half, "<u8") for word, half in zip(_INITIAL_STATE, key * 2, strict=True)
     ]
     for word in (*np.frombuffer(b"".join(hashes), "<u8").reshape(-1, 4).T, _LENGTH_WORD):
