@@ -2,7 +2,8 @@
 
 Each peer is asked for the missing blocks of its own chain, provided that chain has as much work as our tip.
 So a peer that shows a better chain and withholds its blocks cannot keep us from an honest one. `route` finds
-the missing blocks, `flights` records the requests, and `pace` deals with slow peers.
+the missing blocks, `flights` records the requests, `pace` deals with slow peers, and `repairs` with blocks
+that are damaged on our disk.
 """
 
 from collections.abc import Callable, Mapping
@@ -13,11 +14,12 @@ from p2p.engine import Engine
 from p2p.errors import Malformed, Misbehaviour, Stall
 from p2p.flights import Flights, Source
 from p2p.headers import HeaderSync
-from p2p.messages import Item, Service
+from p2p.messages import Item
 from p2p.meter import Meter
 from p2p.pace import Pacer, Stalling
 from p2p.part import Part, Routes
 from p2p.peer import ConnectionType, Peer
+from p2p.repairs import Repairs
 from p2p.route import Route
 from p2p.view import BodyRefusal, ChainView, Entry, descends
 from script.block import HEADER_SIZE
@@ -35,6 +37,7 @@ class Downloader(Part):
         self.compact_wanted: Callable[[Peer], bool] = lambda peer: (
             False
         )  # may it be asked for a compact block
+        self.repairs = Repairs(chain, self.flights, engine.listened)
         # Called with the peer whose block has become the tip, unless more are on their way.
         self.on_new_tip: list[Callable[[Peer], None]] = []
         self._chain, self._headers, self._stats = chain, headers, engine.stats
@@ -45,9 +48,6 @@ class Downloader(Part):
         self._block_size = _FIRST_BLOCK_SIZE  # of late, for a new peer to begin with
         self._best_offer: Entry | None = None  # the best chain that a peer is supplying
         self._offered: dict[Entry, Peer] = {}  # blocks whose effect a peer is waiting for
-        self._begged: dict[Peer, set[Entry]] = {}
-        self._damaged_count = 0  # when repairs were last asked for; 0 has them asked for again
-        self._begged_at = -limits.ANSWER_TIME
         self._at_rest: Entry | None = None  # with this tip, no peer had a block that we lack
         headers.on_shown.append(self._on_shown)
 
@@ -62,7 +62,6 @@ class Downloader(Part):
             self._sources[other] = self._sources.pop(other)  # the first get the first pick
 
     def on_gone(self, peer: Peer) -> None:
-        self._begged.pop(peer, None)
         if source := self._sources.pop(peer, None):
             self.flights.release(source, source.owed)
             self._choose_best_offer()
@@ -74,10 +73,7 @@ class Downloader(Part):
         """Top up each peer's requests. Cheap when there is nothing to do."""
         if self._offered:
             self._conclude_offers()
-        if len(self._chain.damaged) != self._damaged_count:
-            self._damaged_count = len(self._chain.damaged)
-            for source in self._sources.values():
-                self._ask_for_repairs(source)
+        self.repairs.advance()
         if self._at_rest is self._chain.tip:
             return
         self._at_rest = self._chain.tip
@@ -99,7 +95,7 @@ class Downloader(Part):
         elif any(source.owed for source in self._sources.values()):
             self._pacer.tick(starved=self._chain.queued_bytes < limits.WINDOW_BYTES // 2)
             self._stalling.tick()
-        self._damaged_count = 0
+        self.repairs.look_again()
 
     # How the download stands
 
@@ -118,16 +114,13 @@ class Downloader(Part):
         if (source := self._sources.get(peer)) is None:
             return False
         goal = self._first_missing(source) and source.route.goal
-        return (goal is not None and goal.work > self._chain.tip.work) or bool(self._repairs(source))
+        return (goal is not None and goal.work > self._chain.tip.work) or bool(
+            self.repairs.from_chain_of(source)
+        )
 
     def is_withholding(self, peer: Peer) -> bool:
         """It owes a block, and has sent nothing of it for some time."""
         return self._sources[peer].quiet_for(self._listened()) > limits.ANSWER_TIME
-
-    @property
-    def is_begging(self) -> bool:
-        """A peer was just asked for a damaged block that it need not have."""
-        return self._listened() - self._begged_at < limits.ANSWER_TIME
 
     # Requests from outside
 
@@ -156,7 +149,7 @@ class Downloader(Part):
         """Ask this peer for the block, whatever its chain, and in place of any other."""
         for holder in self.flights.holders(entry):
             self.forget(holder, entry)
-        self._ask(self._sources[peer], [entry])
+        self.flights.ask(self._sources[peer], [entry])
 
     def take_rebuilt(self, peer: Peer, entry: Entry, block: bytes) -> None:
         """Offer a block that was put together from a compact one. Its peer need not have validated it."""
@@ -186,14 +179,15 @@ class Downloader(Part):
 
     def _on_shown(self, peer: Peer, entry: Entry, by_header: bool) -> None:
         source = self._sources[peer]
-        source.resting, self._at_rest, self._damaged_count = False, None, 0
+        source.resting, self._at_rest = False, None
+        self.repairs.look_again()
         if self._best_offer is None or entry.work > self._best_offer.work:
             self._choose_best_offer()
         if (
             by_header
             and entry.work >= self._chain.tip.work
             and self.can_direct_fetch
-            and _has_witnesses(peer)
+            and source.has_witnesses
         ):
             self._fetch_directly(source, entry)
 
@@ -226,7 +220,7 @@ class Downloader(Part):
         may_count = entry.work >= max(tip.work, chain.minimum_work)
         is_near = entry.height <= tip.height + limits.PUSHED_BLOCK_REACH
         if (may_count and is_near) or entry in chain.damaged or self.flights.holders(entry):
-            if entry in self._begged.get(source.peer, ()):
+            if entry in source.begged:
                 self._stats.blocks_fetched += 1
                 self._stats.block_bytes += len(block)
             self._offer(source, entry, block)
@@ -302,12 +296,12 @@ class Downloader(Part):
         tip = self._chain.tip
         if end is tip or end.work < tip.work:
             return None
-        return end if peer.serves_blocks and _has_witnesses(peer) else None
+        return end if peer.serves_blocks and source.has_witnesses else None
 
     def _choose_best_offer(self) -> None:
         now = self._listened()
         supplying = [s for s in self._sources.values() if s.quiet_for(now) < limits.ANSWER_TIME]
-        ends = [end for source in supplying if (end := self._chain_of(source)) and _keeps(source.peer, end)]
+        ends = [end for source in supplying if (end := self._chain_of(source)) and source.keeps(end)]
         self._best_offer = max(ends, key=lambda end: end.work, default=None)
         self._at_rest = None
 
@@ -325,14 +319,14 @@ class Downloader(Part):
         ):
             goal = chain.fork(offer, goal)
         entry = source.route.lead_to(goal)
-        return entry if entry and _keeps(source.peer, entry) else None
+        return entry if entry and source.keeps(entry) else None
 
     def _is_far_ahead(self, entry: Entry) -> bool:
         return not entry.failed and entry.height > self._chain.tip.height + limits.NEAR
 
     def _can_supply(self, source: Source, entry: Entry) -> bool:
         end = None if source.overtaken else self._chain_of(source)
-        return end is not None and descends(self._chain, end, entry) and _keeps(source.peer, entry)
+        return end is not None and descends(self._chain, end, entry) and source.keeps(entry)
 
     def _top_up(self, source: Source, depth: int, first_missing: Entry) -> None:
         flights, unclaimed = self.flights, source.route.unclaimed(self.flights.claimed)
@@ -346,18 +340,13 @@ class Downloader(Part):
             affordable = max(source.meter.rate * limits.TARGET_LATENCY, _FIRST_BLOCK_SIZE * limits.MIN_DEPTH)
             depth = min(depth, max(limits.MIN_DEPTH, int(affordable / size)))
         if (count := min(depth - len(source.owed), int(self._room() / size))) > 0:
-            self._ask(source, [first, *islice(unclaimed, count - 1)])
+            self.flights.ask(source, [first, *islice(unclaimed, count - 1)])
 
     def _room(self) -> float:
         """How many more bytes fit in the queue. One peer's misjudged requests do not stop the others."""
         busy = (source for source in self._sources.values() if source.owed and not source.overtaken)
         expected = sum(min(len(source.owed) * source.block_size, limits.PEER_BYTES) for source in busy)
         return limits.WINDOW_BYTES - self._chain.queued_bytes - expected
-
-    def _ask(self, source: Source, entries: list[Entry], item_type: int = messages.INV_WITNESS_BLOCK) -> None:
-        if entries := [entry for entry in entries if entry not in source.owed]:
-            self.flights.add(source, entries)
-            source.peer.send(messages.inventory("getdata", item_type, [entry.hash for entry in entries]))
 
     def _fetch_directly(self, source: Source, last: Entry) -> None:
         """Core's HeadersDirectFetchBlocks: the way to the block is short, so ask the peer that showed it."""
@@ -376,50 +365,12 @@ class Downloader(Part):
             len(missing) == 1 and not self.flights.claimed and last.parent and chain.validated(last.parent)
         )
         compact = alone and self.compact_wanted(source.peer)
-        self._ask(source, missing, messages.INV_COMPACT_BLOCK if compact else messages.INV_WITNESS_BLOCK)
-
-    # Damaged blocks
-
-    def _repairs(self, source: Source) -> list[Entry]:
-        """The damaged blocks that are on its chain."""
-        peer, chain = source.peer, self._chain
-        if not chain.damaged or peer.best is None or source.resting or not _has_witnesses(peer):
-            return []
-        damaged = (entry for entry in chain.damaged if chain.wants(entry))
-        return [entry for entry in damaged if descends(chain, peer.best, entry) and _keeps(peer, entry)]
-
-    def _ask_for_repairs(self, source: Source) -> None:
-        peer, chain = source.peer, self._chain
-        if not source.owed:
-            repairs = [entry for entry in self._repairs(source) if entry not in self.flights.claimed]
-            self._ask(source, repairs[: limits.FIRST_DEPTH])
-        if peer.best is None or peer.best.work <= chain.tip.work or not _has_witnesses(peer):
-            return
-        # To follow a peer onto a better branch we must read the blocks of ours. It may have kept them, but
-        # does not owe them.
-        begged = self._begged.setdefault(peer, set())
-        ours = [
-            e for e in chain.damaged if descends(chain, chain.tip, e) and not descends(chain, peer.best, e)
-        ]
-        if hashes := [entry.hash for entry in ours if entry not in begged and _keeps(peer, entry)]:
-            begged.update(ours)
-            self._begged_at = self._listened()
-            peer.send(messages.inventory("getdata", messages.INV_WITNESS_BLOCK, hashes))
+        self.flights.ask(
+            source, missing, messages.INV_COMPACT_BLOCK if compact else messages.INV_WITNESS_BLOCK
+        )
 
 
 def _next_estimate(estimate: float, size: int) -> float:
     """Quick to expect large blocks and slow to expect small ones, since only the first mistake is dear."""
     cost = size + _BLOCK_OVERHEAD
     return estimate + (cost - estimate) / (2 if cost > estimate else 4)
-
-
-def _has_witnesses(peer: Peer) -> bool:
-    return bool(peer.services & Service.WITNESS.value)
-
-
-def _keeps(peer: Peer, entry: Entry) -> bool:
-    """A pruned peer hangs up when asked for an old block."""
-    if peer.services & Service.NETWORK.value:
-        return True
-    claimed = max(peer.best.height if peer.best else 0, peer.version.height if peer.version else 0)
-    return peer.serves_blocks and claimed - entry.height < limits.PRUNED_PEER_DEPTH

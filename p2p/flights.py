@@ -5,13 +5,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from p2p import limits
+from p2p import limits, messages
 from p2p.clock import Now
 from p2p.meter import Meter
 from p2p.peer import Peer
 from p2p.route import Route
 from p2p.stats import Stats
 from p2p.view import Entry
+
+_NETWORK, _WITNESS = int(messages.Service.NETWORK), int(messages.Service.WITNESS)
 
 
 class Request(NamedTuple):
@@ -36,7 +38,20 @@ class Source:
     overtaken: bool = False  # what it owes may be asked of others
     finishing: Entry | None = None  # the block that is left to it all the same
     was_tested: bool = False  # a large block of its own has been checked
+    begged: set[Entry] = field(default_factory=set)  # blocks that it was asked for and does not owe
     resting: bool = False  # it sent a bad copy, and is asked for nothing until it announces a block
+
+    @property
+    def has_witnesses(self) -> bool:
+        return bool(self.peer.services & _WITNESS)
+
+    def keeps(self, entry: Entry) -> bool:
+        """A pruned peer hangs up when asked for an old block."""
+        peer = self.peer
+        if peer.services & _NETWORK:
+            return True
+        claimed = max(peer.best.height if peer.best else 0, peer.version.height if peer.version else 0)
+        return peer.serves_blocks and claimed - entry.height < limits.PRUNED_PEER_DEPTH
 
     def quiet_for(self, now: float) -> float:
         """Seconds for which it has owed a block and sent nothing."""
@@ -67,6 +82,11 @@ class Flights:
         """The peers that owe this block, in the order in which they were asked."""
         owing = [source for source in self.sources.values() if entry in source.owed]
         return [source.peer for source in sorted(owing, key=lambda source: source.owed[entry])]
+
+    def ask(self, source: Source, entries: list[Entry], item_type: int = messages.INV_WITNESS_BLOCK) -> None:
+        if entries := [entry for entry in entries if entry not in source.owed]:
+            self.add(source, entries)
+            source.peer.send(messages.inventory("getdata", item_type, [entry.hash for entry in entries]))
 
     def add(self, source: Source, entries: list[Entry]) -> None:
         now = self._count_time()

@@ -1,4 +1,4 @@
-"""Many rehearsals: python -m tests.rehearsal.campaign FIRST END [--results FILE] [--verbose]
+"""Many rehearsals: python -m tests.rehearsal.campaign FIRST END [--results FILE] [--job JOB]
 
 Seeds that are in the results file already are not run again, so a campaign can be stopped and resumed.
 """
@@ -17,10 +17,10 @@ from tests.rehearsal import rehearsal
 from validator.cli.collector import tuned_collector
 
 
-def run_seed(seed, full_blocks):
+def run_seed(seed, full_blocks, job):
     started = time.process_time()
     with TemporaryDirectory(prefix="t4node-rehearsal-") as folder:
-        row = asdict(rehearsal.rehearse(seed, Path(folder), full_blocks))
+        row = asdict(rehearsal.rehearse(seed, Path(folder), full_blocks, job))
     return row | {"cpu_seconds": round(time.process_time() - started, 1)}
 
 
@@ -46,6 +46,7 @@ def main():
     parser.add_argument("end", type=int, help="the first seed that is not run")
     parser.add_argument("--results", type=Path, help="a file of JSON lines, one for each seed")
     parser.add_argument("--full-blocks", type=int, default=60, help="how many blocks of 1 MB the chain has")
+    parser.add_argument("--job", choices=["run", *set(rehearsal.JOBS)], help="in place of each seed's own")
     parser.add_argument("--verbose", action="store_true", help="print every seed's result")
     options = parser.parse_args()
     logging.disable()
@@ -56,7 +57,7 @@ def main():
     with tuned_collector():
         for seed in seeds:
             if seed not in rows:
-                rows[seed] = run_seed(seed, options.full_blocks)
+                rows[seed] = run_seed(seed, options.full_blocks, options.job)
                 if options.results:
                     with options.results.open("a") as file:
                         print(json.dumps(rows[seed]), file=file)

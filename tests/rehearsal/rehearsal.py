@@ -8,6 +8,7 @@ from unittest import mock
 import trio
 from trio._core import _run as trio_internals
 
+from p2p.options import PeerOptions
 from script.hashes import to_hex
 from tests.rehearsal.world import World
 from validator.chain.chain import Chain
@@ -18,8 +19,12 @@ from validator.consensus.networks import NETWORKS
 from validator.evidence.lanes import own_lanes
 from validator.evidence.runner import LaneRun, Plan
 from validator.evidence.sources import Peers
+from validator.node.assembly import open_full_node
 from validator.node.node import PeerSettings
+from validator.node.settings import NodeSettings
+from validator.node.standing import State
 from validator.node.sync import Outcome, sync_chain
+from validator.policy.options import PoolOptions
 
 MOST_BYTES, MOST_HEADERS, MOST_TIME = 1.15, 3.0, 1.25
 JOBS = ("sync", "height", "sync", "tip", "sync", "resume", "maintenance")  # all but sync are kinds of lane
@@ -105,12 +110,14 @@ def lane_file(history):
     return {"network": "regtest", "lanes": [{"gate": "height"} | goal, *others], "checkpoints": [stop]}
 
 
-def rehearse(seed, folder, full_blocks=60):
+def rehearse(seed, folder, full_blocks=60, job=None):
     world = World.of_seed(seed, full_blocks)
-    result = Result(seed, JOBS[seed % len(JOBS)], len(world.honest), round(world.link.rate / 125_000, 1))
+    result = Result(
+        seed, job or JOBS[seed % len(JOBS)], len(world.honest), round(world.link.rate / 125_000, 1)
+    )
     with Stage(world, folder) as stage:
         _perform(stage, result)
-        result.seconds = round(world.link.now(), 1)
+        result.seconds = round(result.seconds or world.link.now(), 2)
         if not world.honest:
             if not result.problem.startswith("no peer"):
                 result.faults.append(f"it should have given up, but ended at {stage.tip}: {result.problem}")
@@ -118,14 +125,43 @@ def rehearse(seed, folder, full_blocks=60):
             result.faults.append(f"it gave up: {result.problem}")
         else:
             result.faults += _wrong_ending(stage, result.job)
-            result.ratios = ratios(stage, WINDOW if result.job == "maintenance" else 0.0)
+            result.ratios = ratios(stage, WINDOW if result.job == "maintenance" else 0.0, result.seconds)
     for name, bound in (("bytes", MOST_BYTES), ("headers", MOST_HEADERS), ("time", MOST_TIME)):
         if result.ratios.get(name, 0) > bound:
             result.faults.append(f"{name}: {result.ratios[name]} is more than {bound}")
     return result
 
 
+async def _run_full_node(stage, result):
+    """`t4node run`: it reaches the tip, and stays there while transactions and compact blocks come."""
+    world, link, chain = stage.world, stage.link, stage.chain
+    settings = NodeSettings(
+        chain.network,
+        chain.store.datadir.path.parent,
+        peers=PeerOptions(serve=True, relay_transactions=True),
+        pool=PoolOptions(require_standard=False),  # the chain's coins have a bare script
+    )
+    async with open_full_node(chain, settings, world.dial, world.resolve) as node:
+        with trio.move_on_at(math.inf if world.honest else 2_000):
+            await node.until(
+                lambda: stage.tip.work >= world.best.work and node.standing.state is State.CURRENT
+            )
+        result.seconds = link.now()
+        if not world.honest:
+            await node.until(lambda: not node.standing.is_busy)
+            result.problem = node.standing.cause
+            return
+        await trio.sleep_until(max([link.now(), *(end + 60 for _, end in link.outages)]))
+        payments = [world.pay(height) for height in range(1, 6)]
+        await trio.sleep(WINDOW)
+        if node.pool.by_txid.keys() != {payment.txid for payment in payments}:
+            result.faults.append(f"the pool has {len(node.pool)} of {len(payments)} transactions")
+
+
 def _perform(stage, result):
+    if result.job == "run":
+        trio.run(lambda: _run_full_node(stage, result))
+        return
     if result.job == "sync":
         ending = stage.sync()
         result.problem = ending.problem
@@ -150,7 +186,7 @@ def _wrong_ending(stage, job):
         yield "the UTXO hash is wrong"
 
 
-def ratios(stage, window=0.0):
+def ratios(stage, window=0.0, seconds=None):
     """Each cost over what was needed. Bytes are those on the wire, with framing and unfinished blocks.
 
     `bare_time` holds the run to the blocks and one copy of the headers at the link's full rate, plus the
@@ -158,19 +194,20 @@ def ratios(stage, window=0.0):
     adds an allowance for that, which does not grow with the blocks' bytes.
     """
     world, link, blocks = stage.world, stage.link, stage.tip.chain()
+    seconds = seconds or link.now()
     block_bytes = sum(len(block.raw) for block in blocks)
     header_bytes = HEADER_BYTES * max(len(blocks), world.history.tip.height)
-    bare = (block_bytes + header_bytes) / link.rate + link.downtime(link.now()) + window
+    bare = (block_bytes + header_bytes) / link.rate + link.downtime(seconds) + window
     found = {
         "bytes": (link.carried["block"] + link.carried["cmpctblock"]) / block_bytes,
         "headers": link.carried["headers"] / header_bytes,
-        "time": link.now() / (bare + _allowance(stage)),
-        "bare_time": link.now() / bare,
+        "time": seconds / (bare + _allowance(stage, seconds)),
+        "bare_time": seconds / bare,
     }
     return {name: round(ratio, 3) for name, ratio in found.items()}
 
 
-def _allowance(stage):
+def _allowance(stage, seconds):
     """The waiting that a node cannot avoid when it knows nothing of its peers in advance.
 
     Each time that it starts or the link comes back, it needs ten round trips to look up, dial, shake hands
@@ -178,6 +215,6 @@ def _allowance(stage):
     that long for each eight addresses that it has to try for one honest peer, and once more at the end.
     """
     world = stage.world
-    starts = stage.legs + sum(start < world.link.now() for start, _ in world.link.outages)
+    starts = stage.legs + sum(start < seconds for start, _ in world.link.outages)
     rounds = math.ceil(len(world.hosts) / len(world.honest) / 8)
     return starts * (10 * world.LONGEST_ROUND_TRIP + 5.0) + rounds * 5.0

@@ -6,9 +6,11 @@ from functools import partial
 import trio
 
 from p2p.address import Address
+from script.transaction import Transaction, TxIn, TxOut
 from tests.rehearsal import hosts
 from tests.rehearsal.history import CHEAP_GAP, history
 from tests.rehearsal.link import Link
+from validator.synthetic.mining import ANYONE_CAN_SPEND
 
 SEEDS_A_SHAPE = 50  # seeds in a row that share a history, which is slow to make
 
@@ -92,6 +94,17 @@ class World:
     def add(self, block):
         self.blocks[block.hash] = block
         return block
+
+    def pay(self, height):
+        """Broadcast a spend of the coinbase at this height. Nobody mines it."""
+        coinbase = self.history.line[height].mined.coinbase
+        outputs = [TxOut(coinbase.amounts[0] // 2 - 1_000, ANYONE_CAN_SPEND)] * 2
+        payment = Transaction.build([TxIn(coinbase.txid + bytes(4))], outputs)
+        self.transactions[payment.wtxid] = payment
+        for host in self.hosts.values():
+            for session in host.sessions if host.follows_tip else ():
+                session.announce_transaction(payment)
+        return payment
 
     def best_at(self, moment):
         return next(block for since, block in reversed(self.bests) if since <= max(moment, 0))

@@ -123,7 +123,7 @@ def run_lane(settings: Settings, plan: "Plan", out: Path, with_lines: bool = Fal
     with StopRequest() as stop, ExitStack() as stack:
         # Made in any case, to learn now that `out` is writable. The system's folder is often held in memory.
         scratch, keeps_scratch = Path(mkdtemp(prefix="state-", dir=out)), False
-        stack.callback(lambda: keeps_scratch or rmtree(scratch))
+        stack.callback(lambda: None if keeps_scratch else rmtree(scratch))
         session = stack.enter_context(
             writing(replace(settings, given_datadir=settings.given_datadir or scratch))
         )

@@ -7,6 +7,7 @@ from typing import cast
 import trio
 
 from p2p.filters import FilterServer
+from p2p.seeds import Resolver, resolve_dns
 from p2p.swarm import Dialer, dial_tcp
 from p2p.view import ServedChain
 from script.transaction import Transaction
@@ -40,9 +41,15 @@ class FullNode(Node):
     """
 
     def __init__(
-        self, chain: Chain, settings: NodeSettings, nursery: trio.Nursery, on_close: ExitStack, dialer: Dialer
+        self,
+        chain: Chain,
+        settings: NodeSettings,
+        nursery: trio.Nursery,
+        on_close: ExitStack,
+        dialer: Dialer,
+        resolver: Resolver,
     ) -> None:
-        super().__init__(chain, settings.peers, nursery, dialer)
+        super().__init__(chain, settings.peers, nursery, dialer, resolver)
         self.settings, self.on_close = settings, on_close
         self.clock.mock_time = settings.mock_time or None
 
@@ -124,9 +131,11 @@ class FullNode(Node):
 
 @asynccontextmanager
 async def open_full_node(
-    chain: Chain, settings: NodeSettings, dialer: Dialer = dial_tcp
+    chain: Chain, settings: NodeSettings, dialer: Dialer = dial_tcp, resolver: Resolver = resolve_dns
 ) -> AsyncIterator[FullNode]:
     """Runs for the length of the block. Our own failures (disk, workers) are raised from it."""
     with ExitStack() as on_close:
-        async with started(lambda nursery: FullNode(chain, settings, nursery, on_close, dialer)) as node:
+        async with started(
+            lambda nursery: FullNode(chain, settings, nursery, on_close, dialer, resolver)
+        ) as node:
             yield node

@@ -53,7 +53,7 @@ class Survey(Part):
         missing, downloader = self._missing(), self._downloader
         suppliers = [peer for peer in peers if downloader.has_more(peer)]
         only_withheld = missing is not None and not damaged and all(map(downloader.is_withholding, suppliers))
-        if (suppliers and not only_withheld) or (damaged and downloader.is_begging):
+        if (suppliers and not only_withheld) or (damaged and downloader.repairs.is_begging):
             return Standing(State.BLOCKS)
 
         answered = list(filter(self._headers.caught_up, peers))
