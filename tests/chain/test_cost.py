@@ -13,6 +13,7 @@ from validator.chain import pipeline, service, tree
 from validator.chain.chain import Chain
 from validator.chain.events import Rejected
 from validator.chain.jobs import SomeCoins, Verify
+from validator.chain.submit import submit_block
 from validator.chain.workers import InlineWorker
 from validator.consensus.networks import REGTEST
 
@@ -56,6 +57,25 @@ def test_a_rejection_keeps_nothing_of_its_block_even_with_no_collector(tmp_path)
         chain.listeners.clear()
     assert [rejection.reason for rejection in events] == ["block-decode-failed"]
     assert held < peak / 20
+
+
+def test_a_submitted_block_leaves_no_cycle_in_the_main_process(tmp_path):
+    funding = spend(MATURE[0], b"\x00")
+    blocks = [
+        mine(BASE, funding, spend(funding)),
+        mine(BASE, time=1),
+        mine(BASE).with_body(funding),
+        mine(BASE),
+    ]
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, BASE.line())
+        gc.collect()
+        gc.disable()
+        try:
+            assert [bool(submit_block(chain, block.raw)) for block in blocks] == [True, True, True, False]
+            assert gc.collect() == 0
+        finally:
+            gc.enable()
 
 
 def test_cycles_in_a_worker_are_collected(tmp_path):

@@ -69,13 +69,14 @@ class Subscription:
     """One listener's place among a chain's. `needs` may be changed at any time, and `with` cancels it."""
 
     _events: "Events"
-    _listener: Listener
+    _listener: Listener | None
     needs: Need
 
     def cancel(self) -> None:
-        if self in self._events.subscriptions:
+        if self._listener is not None:
             self._events.subscriptions.remove(self)
             self._events.listeners.remove(self._listener)
+            self._listener = None  # its owner holds us, so this would be a cycle
 
     def __enter__(self) -> "Subscription":
         return self
