@@ -142,9 +142,10 @@ class Asker:
         self._send(inquiry, [*others, *locator_entries(self._chain, start)])
 
     def ask_lower(self, inquiry: Inquiry) -> None:
-        """Name the parents of the blocks that we named before. A chain that ends on one shows that header."""
-        inquiry.asked_lower = True
-        self._send(inquiry, [entry.parent or entry for entry in inquiry.named] or [self._chain.tip])
+        """Name only blocks just below those that we named before, so that a chain that ends on one shows."""
+        inquiry.asked_lower, named = True, inquiry.named
+        lower = [entry.parent for entry in named if entry.parent and entry.parent not in named]
+        self._send(inquiry, [*lower, self._chain.ancestor(self._chain.tip, 0)])
 
     def _send(self, inquiry: Inquiry, places: Sequence[Entry | Mark]) -> None:
         places = sorted(dict.fromkeys(places), key=lambda place: -place.height)

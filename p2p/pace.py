@@ -18,6 +18,7 @@ from p2p.view import ChainView, Entry
 
 _SENDING = 500.0  # bytes a second
 _BEGUN = 8_192  # bytes of a message; a v2 handshake, which is no message, has fewer
+_FULL = 0.75  # of its capacity, a link counts as full, since both figures are rough
 _HALF_LIFE = 120.0  # seconds, of what we know of the link's capacity
 _PAUSE = 1.0  # seconds
 _LONGEST_BACKOFF = 120.0  # seconds, of TCP
@@ -111,7 +112,9 @@ class Pacer:
         size = max(source.block_size, min(1.5 * arrived, limits.MAX_PAYLOAD))  # it may be the first full one
         count = 1 if source.overtaken else len(source.owed)
         total = size + (count - 1) * source.block_size
-        spare = max(self._capacity - self._load, 0.0) + rate  # what others could bring, if it stopped
+        # What others could bring in its place: its own part of the link, and its share of what lies unused.
+        unused = max(_FULL * self._capacity - self._load, 0.0)
+        spare = rate + unused / (1 + sum(other.meter.rate >= _SENDING for other in others))
 
         too_slow = False
         if idle := [other for other in others if not other.owed]:
