@@ -4,16 +4,20 @@ import pytest
 
 from script import flags
 from script.coin import Coin, amount_of, height_of, is_from_coinbase, output_of, script_of
+from script.curve import Verifier
 from script.errors import ScriptErrorCode
 from script.machine import Machine
 from script.transaction import Transaction, TxIn, TxOut, outpoint, serialize_output
+from tests.support.forge import BASE, MATURE, mine, spend
 from tests.support.scripts import asm
+from validator.consensus.blocks import Position
+from validator.consensus.examination import examine_block
 from validator.consensus.inputs import check_inputs, check_scripts, relative_locks
 from validator.consensus.networks import REGTEST, TESTNET3, TESTNET4
 from validator.consensus.rejection import Rejection
 from validator.consensus.sigops import transaction_cost
 from validator.consensus.spending import subsidy
-from validator.consensus.transactions import is_final
+from validator.consensus.transactions import MAX_MONEY, is_final
 
 
 def spending(*sequences, locktime=0, witness=()):
@@ -43,6 +47,19 @@ def test_check_inputs_then_scripts():
     assert caught.value.__context__ is None  # which would keep the interpreter's frames
 
 
+def test_a_blocks_fees_are_added_up_and_bounded():
+    """No valid chain holds such coins, so they are given."""
+    block = mine(BASE, spend(MATURE[0], TxOut(0, b"")), spend(MATURE[1], TxOut(0, b"")))
+    examined = examine_block(block.raw, Position(block.height, BASE.median_time()), REGTEST)
+
+    def check(*amounts):
+        examined.check_spending([Coin(1, False, n, asm(1)).serialize() for n in amounts], {}, Verifier())
+
+    check(MAX_MONEY - 1, 1)
+    with pytest.raises(Rejection, match="bad-txns-accumulated-fee-outofrange"):
+        check(MAX_MONEY - 1, 2)
+
+
 def test_relative_locks_say_when_they_open():
     tx, times = spending(5, 1 << 31 | 5, 1 << 22 | 2), {12: 1000}
     locks = relative_locks(tx, coins(b"", b"", b""), times.__getitem__)
@@ -69,6 +86,7 @@ def test_soft_forks_bind_from_their_heights():
 
 
 def test_each_networks_schedule():
+    assert [(each.period, each.threshold) for each in REGTEST.deployments] == [(144, 108)]
     for network, period, halving in (
         (TESTNET4, 2016, 210_000),
         (TESTNET3, 2016, 210_000),

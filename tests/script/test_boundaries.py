@@ -57,6 +57,10 @@ def test_strict_der_sizes():
     assert {size: is_strict_der(der(b"\x01" * (size - 8), b"\x01")) for size in sizes} == sizes
 
 
+def test_strict_der_has_room_for_its_r():
+    assert not is_strict_der(bytes.fromhex("3006 0204 01020304 01"))
+
+
 def test_lax_der_reads_an_empty_number_as_zero():
     assert parse_lax_der(bytes.fromhex("3000 020105 0200 01")) == (5, 0)
     assert parse_lax_der(bytes.fromhex("3000 0280 020105 01")) == (0, 5)
