@@ -57,6 +57,7 @@ def test_a_life_in_the_background(tmp_path):
     done = t4noded(tmp_path, "-testactivationheight=csv@9", "-stopatheight=4")
     assert (done.returncode, done.stderr) == (0, "") and "RPC, the status page" in done.stdout
     assert json.loads((folder / "t4node.json").read_text())["csv"] == 9
+    assert "hours in the future" in t4noded(tmp_path, "-mocktime=1").stderr
 
 
 def test_a_refusal_is_one_line_and_status_1(tmp_path):

@@ -7,7 +7,9 @@ import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -19,7 +21,12 @@ from validator.cli.config.resolve import KNOWN, file_option, read_configuration,
 from validator.cli.config.sources import Sources
 from validator.cli.logs import log_to_file, start_daemon_logging
 from validator.cli.output import explain
+from validator.consensus.headers import MAX_FUTURE_TIME
 from validator.node.settings import NodeSettings
+
+if TYPE_CHECKING:
+    from validator.chain.tree import Entry
+    from validator.cli.session import OpenChain
 
 FAILED = 1  # bitcoind has one status for every failure
 
@@ -67,7 +74,7 @@ def _launch(arguments: list[str]) -> None:
 
     if settings.network.is_mockable:
         _adopt_activations(settings)
-    run_node(settings, _own_files(settings, sources), on_ready)
+    run_node(settings, partial(_while_open, settings, sources), on_ready)
 
 
 def _adopt_activations(settings: NodeSettings) -> None:
@@ -82,8 +89,8 @@ def _adopt_activations(settings: NodeSettings) -> None:
 
 
 @contextmanager
-def _own_files(settings: NodeSettings, sources: Sources) -> Iterator[None]:
-    """The log and the process id, which may be written only once the directory is locked."""
+def _while_open(settings: NodeSettings, sources: Sources, opened: "OpenChain") -> Iterator[None]:
+    """Keeps the log and the process id, which may be written only once the directory is locked."""
     if settings.log_file:
         log_to_file(settings.log_file)
     for note in sources.notes:
@@ -92,6 +99,7 @@ def _own_files(settings: NodeSettings, sources: Sources) -> Iterator[None]:
     if pid_file:
         (settings.folder / pid_file).write_text(f"{os.getpid()}\n")
     try:
+        _check_the_clock(opened.chain.tip, settings.mock_time or opened.chain.clock())
         yield
     except Exception as error:
         log.error("stopping: %s", error)
@@ -99,6 +107,15 @@ def _own_files(settings: NodeSettings, sources: Sources) -> Iterator[None]:
     finally:
         if pid_file:
             (settings.folder / pid_file).unlink(missing_ok=True)
+
+
+def _check_the_clock(tip: "Entry", now: float) -> None:
+    """With a clock this far behind, every new block would be refused as too early."""
+    if tip.height and tip.time > now + MAX_FUTURE_TIME:
+        raise ConfigError(
+            f"the stored tip is dated {(tip.time - now) / 3600:,.1f} hours in the future. Check the "
+            "computer's clock, or on regtest give -mocktime"
+        )
 
 
 def _fork_into_background() -> Callable[[], None]:

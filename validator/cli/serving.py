@@ -23,17 +23,17 @@ log = logging.getLogger(__name__)
 
 def run_node(
     settings: NodeSettings,
-    once_locked: AbstractContextManager[object] | None = None,
+    once_open: Callable[[OpenChain], AbstractContextManager[object]] = nullcontext,
     on_ready: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
-    """Returns the facts of the last tip. `once_locked` is entered when the data directory is ours."""
+    """Returns the facts of the last tip. What `once_open` gives is entered when the chain is open."""
     with StopRequest() as stop:
         if settings.rebuild and any((settings.folder / "blocks").glob("*")):
             from validator.chain.rebuilding import rebuild
 
             rebuild(settings.datadir, settings.network, settings.workers, settings.dbcache, stop.keep_going)
             stop.raise_if_stopped("the rebuild was stopped; `t4node rebuild` resumes it")
-        with writing(settings, settings.stop_height or None) as session, once_locked or nullcontext():
+        with writing(settings, settings.stop_height or None) as session, once_open(session):
             if settings.block_files:
                 _load_blocks(session, settings, stop)
             opening = open_port(settings.rpc, settings.network.rpc_port, settings.folder)
