@@ -214,9 +214,9 @@ class Survey(Part):
         if self._node.discovery and (self._view.initial_download or self._is_in_doubt()):
             # The longer a search finds nothing, the less hurry there is to call on yet more strangers.
             trial = 1 + (now - self.progress_at) / 20
-            spare = [p for p, at in self._ready_at.items() if p.type in AUTOMATIC and now - at > trial]
-            for peer in spare:
-                if reason := self._why_useless(peer):
+            for peer, ready_at in self._ready_at.items():
+                we_found_it = peer.type in AUTOMATIC and peer.address in self._node.engine.book
+                if we_found_it and now - ready_at > trial and (reason := self._why_useless(peer)):
                     peer.drop(Disconnect(reason))
 
     def _is_in_doubt(self) -> bool:
