@@ -208,7 +208,8 @@ class Downloader(Part):
             # A block that waits for its parent's is not checked, so bad copies could flow for a long while.
             source.was_tested = True
             chain.stop_waiting()
-        self._pacer.hang_up_if_overtaken(source)
+        if source.overtaken:
+            self._pacer.hang_up_if_overtaken(source)
         return True
 
     def _on_pushed(self, source: Source, block: bytes) -> None:
@@ -263,8 +264,8 @@ class Downloader(Part):
                     listener(peer)
 
     def _count_delivery(self, source: Source, entry: Entry, size: int) -> None:
-        now, meter = self._listened(), source.meter
-        latency = now - self.flights.remove(source, entry).asked_at
+        now, request = self.flights.remove(source, entry)
+        latency, meter = now - request.asked_at, source.meter
         self._block_size = source.block_size = _next_estimate(source.block_size, size)
         if entry.height <= self.flights.left_over_up_to:
             self.flights.left_over_size = _next_estimate(self.flights.left_over_size, size)
@@ -275,7 +276,7 @@ class Downloader(Part):
             affordable = int(meter.rate * limits.TARGET_LATENCY / max(source.block_size - _BLOCK_OVERHEAD, 1))
             source.depth = max(min(source.depth - 1, affordable), limits.MIN_DEPTH)
         meter.heard_at = now
-        source.peer.useful_at = self._now()
+        source.peer.useful_at = source.waiting_since
         source.peer.blocks_received += 1
         self._stats.blocks_fetched += 1
         self._stats.block_bytes += size

@@ -99,10 +99,9 @@ class Flights:
             self.claimed.setdefault(entry, source)
         source.peer.blocks_in_flight = len(source.owed)
 
-    def remove(self, source: Source, entry: Entry) -> Request:
-        """The block has come, or is no longer expected of this peer."""
-        self._count_time()
-        request = source.owed.pop(entry)
+    def remove(self, source: Source, entry: Entry) -> tuple[float, Request]:
+        """The block has come, or is no longer expected of this peer. Returns the time, and its request."""
+        now, request = self._count_time(), source.owed.pop(entry)
         if self.claimed.get(entry) is source:
             del self.claimed[entry]
         source.peer.blocks_in_flight = len(source.owed)
@@ -111,7 +110,7 @@ class Flights:
             source.overtaken = False
         if entry is source.finishing:
             source.finishing = None
-        return request
+        return now, request
 
     def release(self, source: Source, entries: Collection[Entry]) -> None:
         """Stop counting on this peer for these blocks, so that others may be asked."""
