@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -25,11 +26,12 @@ def in_background(datadir, *arguments):
     assert (done.returncode, done.stderr) == (0, "")
     pid_file = datadir / "regtest/bitcoind.pid"
     pid = int(pid_file.read_text())
+    os.kill(pid, signal.SIGHUP)
     try:
         yield lambda *words, **options: t4node("rpc", "--datadir", datadir, *words, **options)
     finally:
         if pid_file.exists():
-            os.kill(pid, 15)
+            os.kill(pid, signal.SIGTERM)
         wait_until(lambda: not pid_file.exists())
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 
 
 def main() -> None:
+    on_hang_up = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # logrotate sends it to bitcoind
     try:
         with tuned_collector():
             _launch(sys.argv[1:])
@@ -43,6 +45,8 @@ def main() -> None:
         )
         print(f"Error: {message}", file=sys.stderr)
         sys.exit(FAILED)
+    finally:
+        signal.signal(signal.SIGHUP, on_hang_up)
 
 
 def _launch(arguments: list[str]) -> None:

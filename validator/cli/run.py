@@ -23,7 +23,9 @@ def _node_options(function: Callable[..., None]) -> Callable[..., None]:
             else {"metavar": "[0|1]", "is_flag": False, "flag_value": "1"}
         )
         text = each.help + " Repeatable." * each.many
-        function = option(f"--{each.name}", multiple=each.many, help=text, **form)(function)
+        # Kubernetes sets T4NODE_PORT to a URL wherever a service is named t4node.
+        declare = click.option if each.name == "port" else option
+        function = declare(f"--{each.name}", multiple=each.many, help=text, **form)(function)
     return function
 
 

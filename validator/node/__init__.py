@@ -1,1 +1,4 @@
-"""Wires the peer-to-peer layer to the chain; RPC and the status page."""
+"""A running node: it joins the chain to its peers, and in `assembly` adds the pool, mining and indexes.
+
+`rpc` and `web` answer clients. No rule of consensus or policy is decided here, and no argument is parsed.
+"""

@@ -17,6 +17,8 @@ from validator.policy.options import PoolOptions
 
 @dataclass(frozen=True)
 class NodeSettings:
+    """The node's own settings, and then the options of each feature."""
+
     network: Network
     datadir: Path  # the node's own folder is inside it, under the network's name
     workers: int = 0

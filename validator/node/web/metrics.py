@@ -89,6 +89,8 @@ def _by_label(family: CounterMetricFamily | GaugeMetricFamily, values: Mapping[s
 
 
 class Metrics:
+    """The metrics of one node and of its main process, in the format that a caller accepts."""
+
     def __init__(self, node: FullNode) -> None:
         self._registry = CollectorRegistry()
         self._registry.register(_NodeCollector(node))

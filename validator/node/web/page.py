@@ -75,6 +75,8 @@ def _moment(timestamp: float) -> str:
 
 
 class StatusPage:
+    """Renders the page of one node, afresh for each request."""
+
     def __init__(self, node: FullNode) -> None:
         self._node, self._activity = node, node.activity
         self._block_facts = lru_cache(maxsize=2 * RECENT_BLOCKS)(self._read_block_facts)

@@ -51,6 +51,8 @@ async def serving(node: FullNode, port: Port | None = None) -> AsyncIterator[Add
 
 
 class _Server:
+    """The open connections: it caps their number, and closes those that have gone silent."""
+
     def __init__(self, app: App, idle_seconds: float) -> None:
         self._app, self._idle_seconds = app, idle_seconds
         self._connections: set[HttpConnection] = set()
