@@ -11,7 +11,7 @@ from itertools import islice
 
 from p2p import limits, messages
 from p2p.engine import Engine
-from p2p.errors import Malformed, Misbehaviour, Stall
+from p2p.errors import Disconnect, Malformed, Misbehaviour, Stall
 from p2p.flights import Flights, Source
 from p2p.headers import HeaderSync
 from p2p.messages import Item
@@ -197,6 +197,9 @@ class Downloader(Part):
             raise Malformed("a block message without a block")
         chain, source = self._chain, self._sources[peer]
         entry = chain.lookup(hash_of(block))
+        if entry is None and self._headers.has_enough_work(block[:HEADER_SIZE]):
+            self._screen(source, block)
+            return False
         if entry is None or entry not in source.owed:
             self._on_pushed(source, block)
             return False
@@ -211,6 +214,25 @@ class Downloader(Part):
         if source.overtaken:
             self._pacer.hang_up_if_overtaken(source)
         return True
+
+    def _screen(self, source: Source, block: bytes) -> None:
+        """As in Core, a bad copy of a block that we have never heard of leaves no header behind."""
+        peer, finished = source.peer, []
+
+        def done(refusal: BodyRefusal | None, reason: str) -> None:
+            finished.append(True)
+            try:
+                if refusal:
+                    self.block_refused(peer, f"it sent a bad copy of a block: {reason}", refusal)
+                elif peer in self._sources:
+                    self._on_pushed(source, block)
+            except Misbehaviour as error:
+                peer.punish(error)
+            except Disconnect as error:
+                peer.drop(error)
+
+        peer.hold("screening", lambda: finished)
+        self._chain.screen(block, done)
 
     def _on_pushed(self, source: Source, block: bytes) -> None:
         """Core's AcceptBlock for a block that we did not ask for: it is kept only if it may soon count."""

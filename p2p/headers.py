@@ -182,6 +182,11 @@ class HeaderSync(Part):
                 self._credit(peer, entry)
         return entry
 
+    def has_enough_work(self, header: bytes) -> bool:
+        """Its parent is known, and it is not too cheap to store. Raises Misbehaviour if its proof is bad."""
+        parent = self._chain.lookup(parent_hash_of(header))
+        return parent is not None and parent.work + self._work_of([header]) >= self._anti_dos_work()
+
     def take_pushed(self, peer: Peer, header: bytes) -> Entry | None:
         """Accept the header of a whole block that we did not ask for."""
         if self._chain.lookup(parent_hash_of(header)) is None and not self._chain.lookup(hash256(header)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 
@@ -122,6 +122,9 @@ class ChainView(ServedChain, Protocol):
 
     def offer(self, entry: Entry, block: bytes, sender: int | None) -> None:
         """Queue a body, in any order. A bad one is reported to `Downloader.block_refused`."""
+
+    def screen(self, block: bytes, done: Callable[[BodyRefusal | None, str], None]) -> None:
+        """Find out if a block whose parent is known is a bad copy, and why. `done` may be called at once."""
 
     def stop_waiting(self) -> None:
         """Check and store the bodies that are waiting for a parent's."""

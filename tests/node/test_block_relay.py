@@ -84,6 +84,14 @@ async def test_a_peer_is_punished_unless_it_has_noban(net, autojump_clock, messa
         assert len(node.peers) == noban and at_tip(node, RECENT)
 
 
+async def test_a_mutated_block_leaves_no_header_behind(net, autojump_clock):
+    async with net.node(blocks=OLD) as node:
+        puppet = await net.caller(node)
+        await puppet.send(mutating(Message("block", RECENT[-1])))
+        await puppet.hung_up()
+        assert node.chain.tree.best_header is node.chain.tip
+
+
 async def test_a_caller_is_forgiven_a_block_that_does_not_decode_or_is_known_to_be_invalid(
     net, autojump_clock
 ):

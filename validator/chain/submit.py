@@ -9,9 +9,10 @@ from validator.chain.events import Connected, Event, Rejected
 from validator.chain.jobs import without_frames
 from validator.chain.tasks import Task
 from validator.chain.tree import Entry
-from validator.consensus.blocks import check_block, witness_commitment
+from validator.consensus.blocks import Position, check_block, witness_commitment
+from validator.consensus.examination import examine_block
 from validator.consensus.networks import Network
-from validator.consensus.rejection import Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 
 
 class _Screened(NamedTuple):
@@ -80,6 +81,15 @@ def submit_block(chain: Chain, raw: bytes) -> str | None:
     finally:
         answer = submission.finish()
     return answer
+
+
+def find_bad_copy(raw: bytes, position: Position, network: Network) -> Rejection | None:
+    """For a worker: the rejection for which Core would drop a peer's block before it stores the header."""
+    try:
+        examine_block(raw, position, network)
+    except Rejection as rejection:
+        return without_frames(rejection) if rejection.kind is RejectionKind.BAD_COPY else None
+    return None
 
 
 def _screen(raw: bytes, has_segwit: bool, network: Network) -> _Screened:

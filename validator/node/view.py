@@ -5,10 +5,13 @@ from collections.abc import Callable
 
 from p2p.options import PeerOptions
 from p2p.view import BodyRefusal, HeaderRefused, Refusal
-from script.block import Block
+from script.block import Block, block_hash, parent_hash_of
 from storage.errors import Damaged
 from validator.chain.chain import Chain
+from validator.chain.submit import find_bad_copy
+from validator.chain.tasks import Task
 from validator.chain.tree import Entry
+from validator.consensus.blocks import Position
 from validator.consensus.headers import check_proof_of_work
 from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.work import work_from_bits
@@ -92,6 +95,22 @@ class PeerView:
         except Damaged:  # the chain has noted it, and it will be fetched again
             return None
         return raw if witness else Block.parse(raw).serialize(with_witness=False)
+
+    def screen(self, block: bytes, done: Callable[[BodyRefusal | None, str], None]) -> None:
+        parent = self._chain.tree.entries[parent_hash_of(block)]
+        position = Position(parent.height + 1, parent.median_time())
+
+        def report(task: Task[Rejection | None]) -> None:
+            if (rejection := task.result()) is None:
+                done(None, "")
+                return
+            rejection.block_hash, rejection.height = block_hash(block), position.height
+            log.warning("rejected: %s", rejection)
+            for listener in self.on_refusal:
+                listener(rejection)
+            done(body_refusal(rejection), str(rejection))
+
+        self._chain.delegate(find_bad_copy, block, position, self._chain.network).when_done(report)
 
     def work_required_of(self, named: bool) -> int:
         return self._minimum_for_named if named else self.minimum_work
