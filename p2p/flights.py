@@ -16,7 +16,7 @@ from p2p.view import Entry
 _NETWORK, _WITNESS = int(messages.Service.NETWORK), int(messages.Service.WITNESS)
 
 
-class Request(NamedTuple):
+class Flight(NamedTuple):
     number: int  # rises with each
     asked_at: float
     fetched: int  # the bytes of blocks that all peers had sent by then
@@ -30,7 +30,7 @@ class Source:
     route: Route
     meter: Meter
     block_size: float  # what we expect of its next blocks
-    owed: dict[Entry, Request] = field(default_factory=dict)  # in the order in which it will send them
+    owed: dict[Entry, Flight] = field(default_factory=dict)  # in the order in which it will send them
     depth: int = limits.FIRST_DEPTH  # how many blocks it may owe
     busy_since: float = 0.0
     waiting_since: float = 0.0  # on `Engine.now`: for its next block
@@ -93,13 +93,13 @@ class Flights:
         if not source.owed:
             source.busy_since = source.meter.heard_at = now
             source.waiting_since = self._now()
-        request = Request(next(self._numbers), now, self._stats.block_bytes)
+        request = Flight(next(self._numbers), now, self._stats.block_bytes)
         for entry in entries:
             source.owed[entry] = request
             self.claimed.setdefault(entry, source)
         source.peer.blocks_in_flight = len(source.owed)
 
-    def remove(self, source: Source, entry: Entry) -> tuple[float, Request]:
+    def remove(self, source: Source, entry: Entry) -> tuple[float, Flight]:
         """The block has come, or is no longer expected of this peer. Returns the time, and its request."""
         now, request = self._count_time(), source.owed.pop(entry)
         if self.claimed.get(entry) is source:

@@ -15,7 +15,7 @@ from p2p.messages import Item, Message
 from p2p.part import Part, Routes
 from p2p.peer import Allowance, ConnectionType, Peer
 from p2p.presync import Mark, Trails
-from p2p.view import ChainView, Entry, HeaderRefused, Refusal
+from p2p.view import ChainView, Entry, HeaderRefusal, HeaderRefused
 from script.block import parent_hash_of
 from script.hashes import hash256
 
@@ -278,7 +278,7 @@ class HeaderSync(Part):
         except HeaderRefused as refused:
             self._punish(peer, refused, spare_known_invalid=peer.inbound)
             self._reach(inquiry, entry, more=False)  # it still supplies the blocks before this one
-            if refused.refusal is Refusal.TOO_EARLY:
+            if refused.refusal is HeaderRefusal.TOO_EARLY:
                 inquiry.retry_at = self._listened() + limits.EARLY_HEADER_RETRY
             else:
                 peer.on_invalid_chain = True
@@ -291,8 +291,8 @@ class HeaderSync(Part):
 
     def _punish(self, peer: Peer, refused: HeaderRefused, spare_known_invalid: bool) -> None:
         """A named peer on an invalid chain is kept: the operator may be about to put it right."""
-        spared = spare_known_invalid and refused.refusal is Refusal.KNOWN_INVALID
-        if not (spared or refused.refusal is Refusal.TOO_EARLY or peer.type is ConnectionType.NAMED):
+        spared = spare_known_invalid and refused.refusal is HeaderRefusal.KNOWN_INVALID
+        if not (spared or refused.refusal is HeaderRefusal.TOO_EARLY or peer.type is ConnectionType.NAMED):
             peer.on_invalid_chain = True
             peer.punish(Misbehaviour(f"it sent an invalid header: {refused}"))
 

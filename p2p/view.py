@@ -33,7 +33,7 @@ class Entry(Protocol):
         """This block or an ancestor is invalid."""
 
 
-class Refusal(enum.Enum):
+class HeaderRefusal(enum.Enum):
     INVALID = enum.auto()  # the peer follows a chain that breaks the rules
     KNOWN_INVALID = enum.auto()  # the header is that of a block which we found invalid earlier
     TOO_EARLY = enum.auto()  # may be fine later
@@ -46,7 +46,7 @@ class BodyRefusal(enum.Enum):
 
 
 class HeaderRefused(Exception):
-    def __init__(self, refusal: Refusal, reason: str) -> None:
+    def __init__(self, refusal: HeaderRefusal, reason: str) -> None:
         super().__init__(reason)
         self.refusal = refusal
 

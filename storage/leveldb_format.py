@@ -30,7 +30,7 @@ _COMPARATOR, _LOG, _NEXT_FILE, _LAST_SEQUENCE, _POINTER, _OLD_TABLE, _NEW_TABLE 
 _PREVIOUS_LOG = 9
 
 
-class Version(NamedTuple):
+class Revision(NamedTuple):
     """A value, and the sequence number of the operation that put it."""
 
     sequence: int
@@ -79,7 +79,7 @@ class Table(NamedTuple):
                 raise ValueError(f"{self.path} has {size} bytes and should have {self.size}")
             self._index_handle(descriptor)
 
-    def get(self, key: bytes) -> Version | None:
+    def get(self, key: bytes) -> Revision | None:
         if not self.smallest <= key <= self.largest:
             return None
         with self._opened() as descriptor:
@@ -87,7 +87,7 @@ class Table(NamedTuple):
             entry = entry and _seek(self._block(descriptor, entry[1]), key)
         if entry is None or entry[0][:-_KEY_SUFFIX] != key:
             return None
-        return Version(int.from_bytes(entry[0][1 - _KEY_SUFFIX :], "little"), entry[1])
+        return Revision(int.from_bytes(entry[0][1 - _KEY_SUFFIX :], "little"), entry[1])
 
     def check_lookup(self, key: bytes) -> None:
         """All that LevelDB consults to find this key is whole: the Bloom filter, the index and the data."""

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from storage.errors import StateDamaged
-from storage.leveldb_format import Batch, Table, Version, read_batches, read_manifest
+from storage.leveldb_format import Batch, Revision, Table, read_batches, read_manifest
 
 TALLY = "TALLY"
 _TALLY = struct.Struct("<QI")  # the sequence number of a durable write, and its CRC-32
@@ -73,7 +73,7 @@ class Survey:
         for log in self._logs:
             yield from read_batches(log)
 
-    def _in_tables(self, key: bytes) -> Version | None:
+    def _in_tables(self, key: bytes) -> Revision | None:
         return max(filter(None, (table.get(key) for table in self._tables)), default=None)
 
 

@@ -15,7 +15,7 @@ from validator.chain.workers import ProcessWorker
 from validator.consensus.networks import REGTEST
 from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings
-from validator.node.sync import Outcome, sync_chain
+from validator.node.sync import Ending, sync_chain
 
 KILLS = int(os.environ.get("T4NODE_KILLS", "4"))
 # Few such blocks fit in a worker or in the smallest cache, so there are many flushes.
@@ -62,7 +62,7 @@ def test_every_restart_after_a_kill_ends_at_the_right_coins(tmp_path):
                     tip = blocks[chain.tip.hash]
                     assert dict(chain.store.coins.snapshot()) == tip.coins()
                     found[name, tip.height, "new" if tip not in old.line() else "old"] += 1
-                    assert sync_chain(chain, PeerSettings([server.address])).outcome is Outcome.DONE
+                    assert sync_chain(chain, PeerSettings([server.address])).outcome is Ending.DONE
                     assert_at(chain, goal)
     for (name, height, branch), count in sorted(found.items()):
         print(f"{count:3} kills during the {name} left height {height} of the {branch} branch")

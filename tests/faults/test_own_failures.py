@@ -18,7 +18,7 @@ from validator.chain.workers import WorkerDied
 from validator.consensus.networks import REGTEST
 from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings
-from validator.node.sync import Outcome, sync_chain
+from validator.node.sync import Ending, sync_chain
 
 OLD = churn(BASE, 8, width=400)
 NEW = churn(OLD.line()[-5], 5, width=400)
@@ -129,7 +129,7 @@ def test_a_damaged_block_that_a_reorganisation_must_undo_is_fetched_again(tmp_pa
         peer.wait_for_log("listening for peers")
         with Chain(tmp_path / "node", REGTEST) as chain:
             result = sync_chain(chain, PeerSettings([Address.parse(address, 0)]))
-            assert (result.outcome, result.stats.blocks_fetched) == (Outcome.DONE, 6), result.problem
+            assert (result.outcome, result.stats.blocks_fetched) == (Ending.DONE, 6), result.problem
             assert_at(chain, NEW)
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from tests.mempool.traffic import START_TIME
 from validator.mempool import follower, screening
-from validator.mempool.entry import Entry
-from validator.mempool.outcome import State
+from validator.mempool.entry import PoolEntry
+from validator.mempool.outcome import Fate
 from validator.mempool.pool import Removal
 from validator.policy.refusal import Category
 
@@ -155,7 +155,7 @@ async def test_preparing_changes_no_outcome(desk, workers):
         late = d.spend(4, padding=2000)
         await d.node.prepare_for([late])
         await d.mine(d.spend(4))
-        assert d.admission.accept(late).state is State.REFUSED
+        assert d.admission.accept(late).state is Fate.REFUSED
 
 
 async def test_prepared_scripts_do_not_run_on_the_loop(desk, monkeypatch):
@@ -166,7 +166,7 @@ async def test_prepared_scripts_do_not_run_on_the_loop(desk, monkeypatch):
 
 
 async def test_what_never_comes_or_has_left_is_freed_without_the_collector(desk, monkeypatch):
-    class Watched(Entry):
+    class Watched(PoolEntry):
         __slots__ = ("__weakref__",)
 
         def __init__(self, *arguments):
@@ -174,7 +174,7 @@ async def test_what_never_comes_or_has_left_is_freed_without_the_collector(desk,
             alive.add(self)
 
     alive = weakref.WeakSet()
-    monkeypatch.setattr(screening, "Entry", Watched)
+    monkeypatch.setattr(screening, "PoolEntry", Watched)
     monkeypatch.setattr(screening, "MAX_AHEAD_BYTES", 5000)
     async with desk() as d:
         gc.disable()

@@ -15,7 +15,7 @@ from p2p.peer import ConnectionType
 from script.block import Header, block_hash
 from tests.support.peers import GENESIS, LoopbackNet, at_tip, grow, mutating, reaches, solve, withholding
 from validator.node import sync
-from validator.node.sync import Outcome, synced
+from validator.node.sync import Ending, synced
 
 MAIN = grow(GENESIS, 220)
 BY_HASH = {block_hash(block): block for block in MAIN}
@@ -164,7 +164,7 @@ async def sync_beside(name, net, monkeypatch):
             node.named.add(honest.address)
             # We then know valid headers far beyond the tip, so we cannot call it current.
             unproven = name in ("endless_headers", "withheld_longer_fork")
-            assert (await synced(node)).outcome is (Outcome.NO_PEER if unproven else Outcome.DONE)
+            assert (await synced(node)).outcome is (Ending.NO_PEER if unproven else Ending.DONE)
             assert at_tip(node, MAIN)
             assert node.chain.tree.best_header.height <= 4_000 + limits.MAX_HEADERS
         assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP

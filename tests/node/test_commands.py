@@ -15,7 +15,7 @@ from validator.chain.workers import WorkerDied
 from validator.consensus.networks import NETWORKS, REGTEST
 from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings
-from validator.node.sync import Outcome, sync_chain
+from validator.node.sync import Ending, sync_chain
 
 MAIN = grow(GENESIS, 50)
 
@@ -105,7 +105,7 @@ def test_sync_chain_holds_the_tip_until_stopped(tmp_path):
     with serve_blocks(REGTEST, MAIN) as server, Chain(tmp_path, REGTEST) as chain:
         settings = PeerSettings([server.address])
         result = sync_chain(chain, settings, hold=120, watch=watch, on_event=events.append)
-    assert (result.outcome, result.stats.blocks_fetched, events) == (Outcome.STOPPED, 51, ["first_peer_byte"])
+    assert (result.outcome, result.stats.blocks_fetched, events) == (Ending.STOPPED, 51, ["first_peer_byte"])
     assert result.stats.block_bytes == sum(map(len, longer[1:]))
 
 

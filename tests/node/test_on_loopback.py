@@ -14,7 +14,7 @@ from validator.consensus.networks import REGTEST
 from validator.node import blockserver
 from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings
-from validator.node.sync import Outcome, sync_chain
+from validator.node.sync import Ending, sync_chain
 from validator.synthetic.chains import build_chain
 from validator.synthetic.locks import ScriptType
 
@@ -47,7 +47,7 @@ def test_follows_a_peer_to_a_lower_tip_with_more_work(tmp_path):
     with Chain(tmp_path, network) as chain:
         for tip in (cheap, real):
             with serve_blocks(network, raws(tip)) as server:
-                assert sync_chain(chain, PeerSettings([server.address])).outcome is Outcome.DONE
+                assert sync_chain(chain, PeerSettings([server.address])).outcome is Ending.DONE
             assert_at(chain, tip)
 
 

@@ -22,7 +22,7 @@ from validator.consensus.networks import REGTEST, TESTNET4
 from validator.node.blockserver import serve_blocks
 from validator.node.report import SETTLING_TIME, Reporter, log_disk_need
 from validator.node.standing import State
-from validator.node.sync import Outcome, synced
+from validator.node.sync import Ending, synced
 
 MAIN = grow(GENESIS, 220)
 OVERPAID = grow(grow(MAIN[:20], 1, reward=51 * 10**8), 5)
@@ -33,7 +33,7 @@ async def test_a_tip_well_behind_known_headers_is_not_current(net, autojump_cloc
         for block in MAIN:
             node.chain.accept_header(block)
         result = await synced(node)
-    assert (result.outcome, result.standing.sync_status) == (Outcome.NO_PEER, "blocks_idle")
+    assert (result.outcome, result.standing.sync_status) == (Ending.NO_PEER, "blocks_idle")
     assert (
         "at height 100: valid headers lead to height 220, but the peers' best chain ends at height 20"
         in result.problem
@@ -45,7 +45,7 @@ async def test_a_tip_below_the_minimum_work_is_not_current(net, autojump_clock):
     async with net.node(net.server(MAIN[:21]).address, network=demanding) as node:
         result = await synced(node)
         assert at_tip(node, MAIN[:21])
-    assert result.outcome is Outcome.NO_PEER
+    assert result.outcome is Ending.NO_PEER
     assert "less than the network's minimum chain work" in result.problem
 
 
@@ -112,7 +112,7 @@ async def test_a_damaged_stale_tip_that_nobody_has_costs_no_peer_and_names_the_c
     file.write_bytes(file.read_bytes().replace(stale[-1], stale[-1][:-1] + b"\x01"))
     async with net.node(net.server(MAIN[:30]).address) as node:
         result = await synced(node)
-        assert result.outcome is Outcome.NO_PEER
+        assert result.outcome is Ending.NO_PEER
         assert "at height 20 is damaged" in result.problem and "t4node rebuild" in result.problem
         await trio.sleep(30)
         assert len(node.peers) == 1 and node.engine.stats.reconnects == 0

@@ -11,7 +11,7 @@ from p2p.messages import Gossip
 from p2p.peer import ConnectionType
 from tests.support.peers import GENESIS, at_tip, grow, reaches
 from validator.consensus.networks import REGTEST
-from validator.node.sync import Outcome, synced
+from validator.node.sync import Ending, synced
 
 MAIN = grow(GENESIS, 60)
 SEEDED = replace(REGTEST, dns_seeds=("down.test", "seed.test"))
@@ -29,14 +29,14 @@ def seeds(addresses):
 
 async def test_presync_stores_a_chain_once_it_has_shown_its_work(net, autojump_clock):
     async with net.node(network=DEMANDING, seeds=seeds([net.server(MAIN).address])) as node:
-        assert (await synced(node)).outcome is Outcome.DONE
+        assert (await synced(node)).outcome is Ending.DONE
         assert at_tip(node, MAIN)
 
 
 async def test_a_low_work_chain_is_not_stored_unless_the_peer_is_named(net, autojump_clock):
     server = net.server(MAIN[:50])
     async with net.node(network=DEMANDING, seeds=seeds([server.address])) as node:
-        assert (await synced(node)).outcome is Outcome.NO_PEER
+        assert (await synced(node)).outcome is Ending.NO_PEER
         assert len(node.chain.tree.entries) == 1
         node.named.add(server.address)
         await reaches(node, MAIN[:50])

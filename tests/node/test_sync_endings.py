@@ -8,7 +8,7 @@ import trio
 from p2p import messages
 from p2p.errors import Disconnect
 from tests.support.peers import GENESIS, at_tip, grow, mutating, withholding
-from validator.node.sync import GRACE, Outcome, synced
+from validator.node.sync import GRACE, Ending, synced
 
 MAIN = grow(GENESIS, 30)
 OVERPAID = grow(grow(MAIN, 1, reward=51 * 10**8), 5)
@@ -22,7 +22,7 @@ async def say_nothing(stream):
 async def test_ends_at_once_at_the_longest_chain_on_offer(net, autojump_clock):
     peers = [net.server(MAIN[:10]).address, net.new_address(), net.server(MAIN).address]
     async with net.node(*peers) as node:
-        assert (await synced(node)).outcome is Outcome.DONE
+        assert (await synced(node)).outcome is Ending.DONE
         assert at_tip(node, MAIN)
         assert trio.current_time() < 1
 
@@ -30,12 +30,12 @@ async def test_ends_at_once_at_the_longest_chain_on_offer(net, autojump_clock):
 @pytest.mark.parametrize("theirs", [GENESIS, MAIN[:10], MAIN[:-1], MAIN], ids=len)
 async def test_is_done_when_the_peer_has_nothing_new(net, autojump_clock, theirs):
     async with net.node(net.server(theirs).address, blocks=MAIN) as node:
-        assert (await synced(node)).outcome is Outcome.DONE
+        assert (await synced(node)).outcome is Ending.DONE
 
 
 async def test_a_silent_peer_holds_up_the_end_only_briefly(net, autojump_clock):
     async with net.node(net.host(say_nothing), net.server(MAIN).address) as node:
-        assert (await synced(node)).outcome is Outcome.DONE
+        assert (await synced(node)).outcome is Ending.DONE
         assert trio.current_time() < GRACE + 1
 
 
@@ -45,14 +45,14 @@ async def test_ends_before_an_invalid_block_on_every_run(net, autojump_clock, bl
     for expected in (reason, "duplicate-invalid" if blocks is OVERPAID else reason):
         async with net.node(server.address) as node:
             result = await synced(node)
-            assert (result.outcome, result.rejection.height) == (Outcome.INVALID, 31)
+            assert (result.outcome, result.rejection.height) == (Ending.INVALID, 31)
             assert expected in result.problem
             assert at_tip(node, MAIN)
 
 
 async def test_an_invalid_chain_does_not_spoil_a_valid_one(net, autojump_clock):
     async with net.node(net.server(OVERPAID).address, net.server(valid := grow(MAIN, 2)).address) as node:
-        assert (await synced(node)).outcome is Outcome.DONE
+        assert (await synced(node)).outcome is Ending.DONE
         assert at_tip(node, valid)
 
 
@@ -90,7 +90,7 @@ async def is_pruned(puppet):
 async def test_says_why_no_peer_will_do(net, autojump_clock, peers, problem, seconds):
     async with net.node(*peers(net)) as node:
         result = await synced(node)
-    assert result.outcome is Outcome.NO_PEER
+    assert result.outcome is Ending.NO_PEER
     assert re.search(problem, result.problem)
     assert trio.current_time() < seconds
 
@@ -101,7 +101,7 @@ async def test_is_not_done_when_the_peer_with_the_rest_has_gone(net, autojump_cl
         await node.until(lambda: sum(peer.best is not None for peer in node.peers) == 2)
         del net.hosts[leaving.address]
         next(iter(leaving.engine.peers.values())).drop(Disconnect("shut down"))
-        assert (await synced(node)).outcome is Outcome.NO_PEER
+        assert (await synced(node)).outcome is Ending.NO_PEER
 
 
 async def test_a_peer_is_remembered_however_briefly_it_stayed(net, autojump_clock):

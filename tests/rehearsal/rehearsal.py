@@ -23,7 +23,7 @@ from validator.node.assembly import open_full_node
 from validator.node.node import PeerSettings
 from validator.node.settings import NodeSettings
 from validator.node.standing import State
-from validator.node.sync import Outcome, sync_chain
+from validator.node.sync import Ending, sync_chain
 from validator.policy.options import PoolOptions
 
 MOST_BYTES, MOST_HEADERS, MOST_TIME = 1.15, 3.0, 1.25
@@ -165,7 +165,7 @@ def _perform(stage, result):
     if result.job == "sync":
         ending = stage.sync()
         result.problem = ending.problem
-        if ending.outcome not in (Outcome.DONE, Outcome.NO_PEER):
+        if ending.outcome not in (Ending.DONE, Ending.NO_PEER):
             result.faults.append(f"the outcome is {ending.outcome}")
         return
     for gate in ("height", "resume") if result.job == "resume" else (result.job,):

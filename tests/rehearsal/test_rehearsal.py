@@ -11,7 +11,7 @@ from tests.rehearsal.history import History
 from tests.rehearsal.rehearsal import HEADER_BYTES, Stage, ratios, rehearse
 from tests.rehearsal.world import World
 from validator.node.standing import State
-from validator.node.sync import OUTAGE_TIME, Outcome
+from validator.node.sync import OUTAGE_TIME, Ending
 
 MEGABIT = 125_000
 
@@ -45,13 +45,13 @@ def test_an_outage_beside_a_lagging_peer_is_waited_out(tmp_path, short, seconds)
     world = World(1, short, 8 * MEGABIT, kinds, [(4, 4 + seconds)], mining=False)
     list(world.hosts.values())[-1].tip = short.line[-120]
     with Stage(world, tmp_path) as stage:
-        assert stage.sync().outcome is Outcome.DONE
+        assert stage.sync().outcome is Ending.DONE
         assert stage.tip is short.tip
         assert 4 + seconds < world.link.now() < 1.25 * (seconds + 25)
 
 
 def test_a_named_peer_is_waited_for_through_an_outage_but_not_for_ever(tmp_path, short):
-    for back, outcome in ((100, Outcome.DONE), (10_000, Outcome.NO_PEER)):
+    for back, outcome in ((100, Ending.DONE), (10_000, Ending.NO_PEER)):
         world = World(1, short, 8 * MEGABIT, [hosts.Honest], [(5, back)], mining=False)
         with Stage(world, tmp_path / str(back), connect=list(world.hosts)) as stage:
             assert stage.sync().outcome is outcome
@@ -65,7 +65,7 @@ def test_peers_that_all_lag_by_days_are_not_the_tip(tmp_path, short):
     world.link.clock.jump(15_000)
     with Stage(world, tmp_path) as stage:
         result = stage.sync()
-        assert (result.outcome, stage.tip.height) == (Outcome.NO_PEER, 730)
+        assert (result.outcome, stage.tip.height) == (Ending.NO_PEER, 730)
         assert "hours old by our clock" in result.problem
 
 
@@ -74,7 +74,7 @@ def test_a_few_headers_without_blocks_are_named_and_the_sync_succeeds(tmp_path, 
     decoys = list(world.hosts.values())[-1].tip.chain(after=short.tip.height)
     with Stage(world, tmp_path) as stage:
         result = stage.sync()
-        assert (result.outcome, result.standing.state, stage.tip) == (Outcome.DONE, State.CURRENT, short.tip)
+        assert (result.outcome, result.standing.state, stage.tip) == (Ending.DONE, State.CURRENT, short.tip)
         assert [entry.hash for entry in result.standing.bodiless] == [block.hash for block in decoys] != []
         assert to_hex(decoys[0].hash) in result.standing.cause
 
@@ -84,7 +84,7 @@ def test_headers_come_once_from_eight_strangers_and_not_again_after_a_stop(tmp_p
     world = World(1, history, 10 * MEGABIT, [hosts.Honest] * 8, mining=False)
     with Stage(world, tmp_path) as stage:
         for stage.chain.height_limit in (50, 100):
-            assert stage.sync().outcome is Outcome.DONE
+            assert stage.sync().outcome is Ending.DONE
             assert 4_000 < world.link.carried["headers"] / HEADER_BYTES < 4_100
 
 
@@ -92,7 +92,7 @@ def test_full_blocks_after_a_long_empty_run_are_fetched_once(tmp_path):
     history = small_history(2_100, (2_000, 60))
     world = World(1, history, 20 * MEGABIT, [hosts.Honest] * 8, mining=False)
     with Stage(world, tmp_path) as stage:
-        assert stage.sync().outcome is Outcome.DONE
+        assert stage.sync().outcome is Ending.DONE
         found = ratios(stage)
         assert found["bytes"] < 1.03 and found["bare_time"] < 1.25
 
@@ -101,7 +101,7 @@ def test_a_good_peer_on_a_very_slow_line_stays(tmp_path, short):
     world = World(1, short, MEGABIT / 5, [hosts.Honest], mining=False)
     with Stage(world, tmp_path, connect=list(world.hosts)) as stage:
         result = stage.sync()
-        assert (result.outcome, result.stats.reconnects, result.stats.stalls) == (Outcome.DONE, 0, 0)
+        assert (result.outcome, result.stats.reconnects, result.stats.stalls) == (Ending.DONE, 0, 0)
         assert world.link.now() > 240
 
 

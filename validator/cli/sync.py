@@ -48,7 +48,7 @@ def command(
         from validator.node.node import Node, PeerSettings
         from validator.node.report import Reporter, log_disk_need, publish_standing
         from validator.node.standing import State
-        from validator.node.sync import Outcome, sync_chain
+        from validator.node.sync import Ending, sync_chain
 
         def watch(node: Node) -> None:
             reporter.report(node)
@@ -64,7 +64,7 @@ def command(
             result = sync_chain(chain, PeerSettings(peers, minimum_chain_work=minimum_work), watch=watch)
         publish_standing(session.status, standing := result.standing)
     stop.raise_if_stopped(f"stopped at height {chain.tip.height}; the same command resumes")
-    if result.outcome is Outcome.NO_PEER:
+    if result.outcome is Ending.NO_PEER:
         raise Failure(result.problem, ENVIRONMENT)
 
     if result.problem:
@@ -81,4 +81,4 @@ def command(
         facts["rejections"] = [result.rejection.to_json()] if result.rejection else []
         facts |= standing.to_json()
     show(facts, settings.as_json)
-    sys.exit(INVALID if result.outcome is Outcome.INVALID else DONE)
+    sys.exit(INVALID if result.outcome is Ending.INVALID else DONE)

@@ -36,7 +36,7 @@ class Knowledge:
         self.scripts[hash160(script)] = script
 
 
-class Signer:
+class TransactionSigner:
     """Changes the input scripts and witnesses of one transaction in place. `spent` has None where unknown."""
 
     def __init__(self, tx: Transaction, spent: Sequence[TxOut | None], flags: int) -> None:
@@ -67,7 +67,7 @@ class Signer:
         attempt.write()
         return self.failure(index)
 
-    def merge(self, index: int, copies: Iterable["Signer"]) -> None:
+    def merge(self, index: int, copies: Iterable["TransactionSigner"]) -> None:
         """Takes the input from the first copy in which it is complete, or else joins their signatures."""
         attempt = _Attempt(self, index, Knowledge())
         for copy in copies:
@@ -82,12 +82,12 @@ class Signer:
 class _Attempt:
     """One pass over one input, from its output script inwards."""
 
-    def __init__(self, signer: Signer, index: int, known: Knowledge) -> None:
+    def __init__(self, signer: TransactionSigner, index: int, known: Knowledge) -> None:
         self._tx, self._hasher, self._index, self._known = signer.tx, signer.hasher, index, known
         self._signatures: dict[bytes, bytes] = {}  # by public key
         self._scripts: dict[bytes, bytes] = {}  # those that the input already shows
 
-    def learn_from(self, copy: Signer) -> None:
+    def learn_from(self, copy: TransactionSigner) -> None:
         """Keeps the scripts that an unfinished input shows, and the good signatures of its multisig."""
         script, is_segwit = self._hasher.scripts[self._index], False
         stack = list(map(pushed_data, split(copy.tx.script_sigs[self._index])[0]))

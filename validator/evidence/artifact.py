@@ -10,14 +10,14 @@ from validator.evidence.documents import PORT, Document
 from validator.evidence.gates import run_failures
 from validator.evidence.lanes import Lane
 from validator.evidence.machine import provenance
-from validator.evidence.meter import Meter
+from validator.evidence.meter import LaneMeter
 from validator.evidence.ticks import TICK_SCHEMA, summarize
 from validator.node.standing import State
 
 CHECKS_SCHEMA = "t4node.checks.v1"
 
 
-class Record:
+class RunRecord:
     """What a run has found so far. Made before its first block."""
 
     def __init__(self, chain: Chain, options: Document) -> None:
@@ -33,7 +33,7 @@ class Record:
 
 
 def build_artifact(
-    lane: Lane, record: Record, meter: Meter, facts: Document, ticks: list[Document]
+    lane: Lane, record: RunRecord, meter: LaneMeter, facts: Document, ticks: list[Document]
 ) -> Document:
     chain, tip = record.chain, record.chain.tip
     census = next((point for point in record.points if point["hash"] == to_hex(tip.hash)), {})

@@ -22,7 +22,7 @@ def milliseconds(seconds: float) -> float:
     return round(seconds * 1000, 1)
 
 
-class Meter:
+class LaneMeter:
     """Its clock stands still while the UTXO set is hashed, which is no part of a sync."""
 
     def __init__(self, chain: Chain) -> None:

@@ -10,11 +10,11 @@ from validator.chain.chain import Chain
 from validator.chain.events import Connected, Event
 from validator.chain.status import StatusPublisher
 from validator.chain.tree import Entry
-from validator.evidence.artifact import Record, build_artifact
+from validator.evidence.artifact import RunRecord, build_artifact
 from validator.evidence.census import take_census
 from validator.evidence.documents import Document
 from validator.evidence.lanes import Lane
-from validator.evidence.meter import Meter
+from validator.evidence.meter import LaneMeter
 from validator.evidence.sources import Files, NoPeer, Peers, Shortfall
 from validator.evidence.telemetry import Telemetry
 from validator.evidence.ticks import abridged
@@ -45,8 +45,8 @@ class LaneRun:
     ) -> None:
         self._plan, self._lane, self._chain, self._status = plan, plan.lane, chain, status
         self._deliver, self._keep_going = deliver, keep_going
-        self._record = Record(chain, options)
-        self._meter = Meter(chain)
+        self._record = RunRecord(chain, options)
+        self._meter = LaneMeter(chain)
         self._telemetry = Telemetry(plan.lane, chain, status, self._meter, emit)
         self.lacked_peer = False
 

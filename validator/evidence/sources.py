@@ -10,12 +10,12 @@ from validator.chain.chain import Chain
 from validator.chain.importing import import_blocks
 from validator.chain.status import StatusPublisher
 from validator.evidence.documents import Document
-from validator.evidence.meter import Meter
+from validator.evidence.meter import LaneMeter
 from validator.evidence.telemetry import Telemetry
 from validator.node.node import Node, PeerSettings
 from validator.node.report import Reporter, log_disk_need, publish_standing
 from validator.node.standing import Standing
-from validator.node.sync import Outcome, sync_chain
+from validator.node.sync import Ending, sync_chain
 
 CORE_AGENT = "/Satoshi:"
 
@@ -41,7 +41,7 @@ class Files:
         if chain.tip.height != chain.height_limit and (problems := [*above, *result.faults]):
             raise Shortfall(str(problems[0]))
 
-    def facts(self, meter: Meter) -> Document:
+    def facts(self, meter: LaneMeter) -> Document:
         return {
             "peer": "none",
             "peer_mode": "none",
@@ -64,7 +64,7 @@ class Peers:
         chain: Chain,
         status: StatusPublisher,
         keep_going: Callable[[], bool],
-        meter: Meter,
+        meter: LaneMeter,
         telemetry: Telemetry,
         hold: float = 0.0,
         watch: Callable[[], None] = lambda: None,
@@ -88,9 +88,9 @@ class Peers:
         self.standing = result.standing
         publish_standing(status, result.standing)
         if result.problem:
-            raise (NoPeer if result.outcome is Outcome.NO_PEER else Shortfall)(result.problem)
+            raise (NoPeer if result.outcome is Ending.NO_PEER else Shortfall)(result.problem)
 
-    def facts(self, meter: Meter) -> Document:
+    def facts(self, meter: LaneMeter) -> Document:
         connect = self.settings.connect
         agents = {agent for stats in meter.connections for agent in stats.user_agents}
         if not connect:

@@ -17,7 +17,7 @@ from validator.chain.status import StatusPublisher, timestamp
 from validator.evidence.documents import PORT, Document
 from validator.evidence.lanes import Lane
 from validator.evidence.machine import CRYPTO_BACKEND
-from validator.evidence.meter import Meter, milliseconds
+from validator.evidence.meter import LaneMeter, milliseconds
 from validator.evidence.ticks import TICK_SCHEMA, abridged
 
 HEARTBEAT_SECONDS = 10.0  # the format asks for 15, and sorting a full coin cache holds every thread for a few
@@ -36,7 +36,7 @@ _STALLS = {
 
 class Telemetry:
     def __init__(
-        self, lane: Lane, chain: Chain, status: StatusPublisher, meter: Meter, emit: Callable[[str], None]
+        self, lane: Lane, chain: Chain, status: StatusPublisher, meter: LaneMeter, emit: Callable[[str], None]
     ) -> None:
         self._lane, self._chain, self._status, self._meter, self._emit = lane, chain, status, meter, emit
         self._started = monotonic()

@@ -15,7 +15,7 @@ _FILTER, _SIGNPOSTS, _LINK = b"f", b"s", b"h"
 _LEFT_OUT = (b"", b"\x6a")  # by their first byte: empty scripts, and those that begin with OP_RETURN
 
 
-class Link(NamedTuple):
+class FilterLink(NamedTuple):
     """A block's place in the chain of filters."""
 
     filter_hash: bytes
@@ -44,7 +44,7 @@ class FilterIndex(Index):
 
     def _add(self, entry: Entry, rows: Rows) -> None:
         encoded = rows[_key(_FILTER, entry.height, entry.hash)]
-        before = self.link(entry.parent) if entry.parent else Link(b"", bytes(32))
+        before = self.link(entry.parent) if entry.parent else FilterLink(b"", bytes(32))
         assert before
         filter_hash = hash256(encoded)
         rows[_key(_LINK, entry.height, entry.hash)] = filter_hash + hash256(filter_hash + before.header)
@@ -59,9 +59,9 @@ class FilterIndex(Index):
         signposts = self.rows.get(_key(_SIGNPOSTS, entry.height, entry.hash))
         return golomb.CodedSet(encoded, signposts or b"") if encoded else None
 
-    def link(self, entry: Entry) -> Link | None:
+    def link(self, entry: Entry) -> FilterLink | None:
         row = self.rows.get(_key(_LINK, entry.height, entry.hash))
-        return Link(row[:32], row[32:]) if row else None
+        return FilterLink(row[:32], row[32:]) if row else None
 
 
 def _key(kind: bytes, height: int, block_hash: bytes) -> bytes:

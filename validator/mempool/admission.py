@@ -6,8 +6,8 @@ from typing import Final
 
 from script.transaction import Transaction
 from validator.chain.scripts import ScriptChecker
-from validator.mempool.entry import Entry, shared
-from validator.mempool.outcome import Outcome, PackageOutcome, State
+from validator.mempool.entry import PoolEntry, shared
+from validator.mempool.outcome import Fate, Outcome, PackageOutcome
 from validator.mempool.pool import Mempool, Removal
 from validator.mempool.proposal import Proposal, totals
 from validator.mempool.screening import Candidate, Screening
@@ -16,7 +16,7 @@ from validator.policy import dust, fees, limits, packages, replacement, standard
 from validator.policy.packages import Package
 from validator.policy.refusal import Category, Refusal
 
-_ALONE: Final[dict[bytes, Entry]] = {}
+_ALONE: Final[dict[bytes, PoolEntry]] = {}
 
 
 class Admission:
@@ -31,7 +31,7 @@ class Admission:
         self._scripts = Scripts(checker, self._screening, pool)
         self.prepare = self._scripts.prepare
         # Told of each new transaction that nothing but its own fee rate will get mined
-        self.on_unaided: list[Callable[[Entry], None]] = []
+        self.on_unaided: list[Callable[[PoolEntry], None]] = []
 
     def accept(
         self,
@@ -106,8 +106,8 @@ class Admission:
     def _accept_member(self, tx: Transaction, max_rate: int | None) -> Outcome:
         if known := self.pool.by_txid.get(tx.txid):
             if known.wtxid == tx.wtxid:
-                return Outcome(State.IN_POOL, vsize=known.vsize, fee=known.fee)
-            return Outcome(State.OTHER_WITNESS, other_wtxid=known.wtxid)
+                return Outcome(Fate.IN_POOL, vsize=known.vsize, fee=known.fee)
+            return Outcome(Fate.OTHER_WITNESS, other_wtxid=known.wtxid)
         outcome, entry = self._judge(tx, b"", max_rate)
         if entry:
             self._enter([entry], outcome.replaced)
@@ -124,10 +124,10 @@ class Admission:
 
     def _judge(
         self, tx: Transaction, raw: bytes, max_rate: int | None = None, was_mined: bool = False
-    ) -> tuple[Outcome, Entry | None]:
+    ) -> tuple[Outcome, PoolEntry | None]:
         """Core's AcceptSingleTransaction, short of changing the pool. There is an entry if it may enter."""
         screening, options = self._screening, self.pool.options
-        new: list[Entry] = []
+        new: list[PoolEntry] = []
         try:
             candidate = screening.examine(tx, raw, _ALONE, may_replace=True)
             entry = candidate.entry
@@ -136,7 +136,7 @@ class Admission:
             if not was_mined:
                 screening.check_fee_floors(fee, vsize)
                 screening.check_family(candidate, may_evict_sibling=True)
-            replaced: Sequence[Entry] = ()
+            replaced: Sequence[PoolEntry] = ()
             if candidate.conflicts:
                 replaced = self._check_replacement(candidate)
             elif entry.parents:
@@ -150,9 +150,9 @@ class Admission:
         except Refusal as refusal:
             return _refused(refusal, new), None
         rate = fees.rate_of(fee, vsize)
-        return Outcome(State.ACCEPTED, None, vsize, entry.fee, rate, (entry.wtxid,), replaced), entry
+        return Outcome(Fate.ACCEPTED, None, vsize, entry.fee, rate, (entry.wtxid,), replaced), entry
 
-    def _check_replacement(self, candidate: Candidate) -> list[Entry]:
+    def _check_replacement(self, candidate: Candidate) -> list[PoolEntry]:
         entry, options = candidate.entry, self.pool.options
         proposal = Proposal([entry], candidate.conflicts)
         try:
@@ -169,13 +169,13 @@ class Admission:
 
     def _judge_together(
         self, package: Package, max_rate: int | None = None, is_test: bool = False
-    ) -> tuple[PackageOutcome, list[Entry]]:
+    ) -> tuple[PackageOutcome, list[PoolEntry]]:
         """Core's AcceptMultipleTransactions, short of changing the pool. It gives entries if all pass."""
         screening = self._screening
         candidates: list[Candidate] = []
-        earlier: dict[bytes, Entry] = {}
+        earlier: dict[bytes, PoolEntry] = {}
         outcomes: dict[bytes, Outcome] = {}
-        entries: list[Entry] = []
+        entries: list[PoolEntry] = []
         tx, verdict = package[0], _member_failed()  # a rule for one transaction blames `tx`
         try:
             packages.check_package(package)
@@ -207,7 +207,7 @@ class Admission:
             outcomes[entry.wtxid] = _accepted(entry, entries, replaced if entry is entries[0] else ())
         return PackageOutcome(None, outcomes), entries
 
-    def _check_as_a_whole(self, candidates: list[Candidate], shares_fees: bool) -> list[Entry]:
+    def _check_as_a_whole(self, candidates: list[Candidate], shares_fees: bool) -> list[PoolEntry]:
         """Returns what the package would replace. Only the fee floors blame a member, the last."""
         screening, options = self._screening, self.pool.options
         package, entries = [c.tx for c in candidates], [c.entry for c in candidates]
@@ -237,7 +237,9 @@ class Admission:
         failure = self._scripts.check(candidate)
         standard.passes_the_standard_flags(candidate.tx, candidate.spent_scripts, failure)
 
-    def _enter(self, entries: list[Entry], replaced: Sequence[Entry], time: int | None = None) -> None:
+    def _enter(
+        self, entries: list[PoolEntry], replaced: Sequence[PoolEntry], time: int | None = None
+    ) -> None:
         pool = self.pool
         sequence = pool.sequence
         if replaced:
@@ -267,14 +269,14 @@ def _member_failed() -> Refusal:
     return Refusal(Category.PACKAGE_MEMBER, "transaction failed")
 
 
-def _accepted(entry: Entry, sharing: Sequence[Entry], replaced: Sequence[Entry]) -> Outcome:
+def _accepted(entry: PoolEntry, sharing: Sequence[PoolEntry], replaced: Sequence[PoolEntry]) -> Outcome:
     rate, wtxids = fees.rate_of(*totals(sharing)), [other.wtxid for other in sharing]
-    return Outcome(State.ACCEPTED, None, entry.vsize, entry.fee, rate, wtxids, replaced)
+    return Outcome(Fate.ACCEPTED, None, entry.vsize, entry.fee, rate, wtxids, replaced)
 
 
-def _refused(refusal: Refusal, sharing: Sequence[Entry] = ()) -> Outcome:
+def _refused(refusal: Refusal, sharing: Sequence[PoolEntry] = ()) -> Outcome:
     """The refusal loses its traceback, which would keep the transaction alive in a cycle."""
-    outcome = Outcome(State.REFUSED, refusal.with_traceback(None))
+    outcome = Outcome(Fate.REFUSED, refusal.with_traceback(None))
     if sharing and refusal.category is Category.RECONSIDERABLE:
         return outcome._replace(rate=fees.rate_of(*totals(sharing)), rate_wtxids=[e.wtxid for e in sharing])
     return outcome

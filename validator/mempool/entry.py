@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
     fee: int
     weight: int
-    entries: Sequence["Entry"]
+    entries: Sequence["PoolEntry"]
     cluster: Hashable
 
 
@@ -44,13 +44,13 @@ class Cluster:
 
     __slots__ = ("chunks", "members", "weight")
 
-    def __init__(self, members: list["Entry"]) -> None:
+    def __init__(self, members: list["PoolEntry"]) -> None:
         self.members = members  # parents first
         self.weight = sum([entry.adjusted_weight for entry in members])
         self.chunks: list[Chunk] = []  # in mining order; empty from a change until somebody asks
 
 
-class Entry:
+class PoolEntry:
     """It keeps the transaction's bytes and a few facts, since the parsed form is several times as large.
 
     `fee` is what the transaction pays, and `modified_fee` adds the operator's prioritisation. `height` is
@@ -94,7 +94,7 @@ class Entry:
         modified_fee: int,
         sigops: int,
         adjusted_weight: int,
-        parents: tuple["Entry", ...],
+        parents: tuple["PoolEntry", ...],
         dust: tuple[bytes, ...],
         locks: LockPoints | None,
         spends_coinbase: bool,
@@ -140,14 +140,14 @@ class Entry:
         start, end = _read_span(self._output_offsets, 4 * index)
         return _POOL_ORIGIN + self.raw[start:end]
 
-    def relatives(self) -> list["Entry"]:
+    def relatives(self) -> list["PoolEntry"]:
         """Its cluster, with itself, parents first."""
         return self.cluster.members if self.cluster else [self]
 
-    def children(self) -> list["Entry"]:
+    def children(self) -> list["PoolEntry"]:
         return [other for other in self.relatives() if self in other.parents]
 
-    def ancestors(self) -> list["Entry"]:
+    def ancestors(self) -> list["PoolEntry"]:
         found = list(self.parents)
         seen = set(found)
         for entry in found:
@@ -157,11 +157,11 @@ class Entry:
                     found.append(parent)
         return found
 
-    def descendants(self) -> list["Entry"]:
+    def descendants(self) -> list["PoolEntry"]:
         return with_descendants([self])[1:]
 
 
-def with_descendants(entries: Iterable[Entry]) -> list[Entry]:
+def with_descendants(entries: Iterable[PoolEntry]) -> list[PoolEntry]:
     """These and all that spend from them, parents first."""
     roots = dict.fromkeys(entries)
     found = set(roots)

@@ -10,7 +10,7 @@ from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
 
-from validator.mempool.entry import Entry, shared
+from validator.mempool.entry import PoolEntry, shared
 from validator.mempool.history import Estimate, Horizon, Tally, bucket_of
 from validator.mempool.persistence import set_aside
 from validator.mempool.pool import Mempool, Removal
@@ -46,7 +46,7 @@ class Estimator:
         pool.on_removed.append(self._note_removal)
         self._load()
 
-    def watch(self, entry: Entry) -> None:
+    def watch(self, entry: PoolEntry) -> None:
         view = self._pool.view
         is_current = view.tip.time >= int(self._pool.clock()) - _MAX_TIP_AGE
         is_current = is_current and view.tip.height >= view.best_header.height - 1
@@ -55,7 +55,7 @@ class Estimator:
             place = self._watched[entry.txid] = shared(_place(entry))
             self._waiting[place] += 1
 
-    def note_block(self, height: int, entries: list[Entry]) -> None:
+    def note_block(self, height: int, entries: list[PoolEntry]) -> None:
         """`entries` are those of the pool that it holds.
 
         As in Core, a block at a height that we have seen is ignored, and what it holds seems to wait on.
@@ -78,7 +78,7 @@ class Estimator:
         while self._watched and next(iter(self._watched.values()))[0] < height - _MAX_HISTORY_AGE:
             self._stop_watching(next(iter(self._watched)))
 
-    def _note_removal(self, entry: Entry, why: Removal) -> None:
+    def _note_removal(self, entry: PoolEntry, why: Removal) -> None:
         if why is not Removal.BLOCK and entry.txid in self._watched:
             self._give_up(entry.txid)
 
@@ -178,5 +178,5 @@ class Estimator:
             horizon.tallies.update({bucket: Tally(*fields) for bucket, *fields in rows})
 
 
-def _place(entry: Entry) -> tuple[int, int]:
+def _place(entry: PoolEntry) -> tuple[int, int]:
     return entry.height, bucket_of(rate_of(entry.fee, entry.vsize))

@@ -11,7 +11,7 @@ from validator.chain.events import Connected, Disconnected, Event, Settled
 from validator.consensus.inputs import COINBASE_MATURITY
 from validator.consensus.transactions import WITNESS_SCALE
 from validator.mempool.admission import Admission
-from validator.mempool.entry import Entry
+from validator.mempool.entry import PoolEntry
 from validator.mempool.pool import Removal
 from validator.mempool.screening import lock_points
 from validator.policy import next_block
@@ -29,7 +29,8 @@ class Follower:
     def __init__(self, admission: Admission) -> None:
         self._admission, self._pool, self._view = admission, admission.pool, admission.pool.view
         self.is_reorganising = False
-        self.on_block: list[Callable[[int, list[Entry]], None]] = []  # its height, and what it takes from us
+        # Each is given a block's height, and the entries that the block takes from us.
+        self.on_block: list[Callable[[int, list[PoolEntry]], None]] = []
         self._disconnected: OrderedDict[bytes, bytes] = OrderedDict()  # by txid, the last mined first
         self._disconnected_bytes = self._invalidated = self._work_to_beat = 0
         self._subscription = self._view.subscribe(self._hear)
@@ -92,7 +93,7 @@ class Follower:
     def _give_up(self, tx: Transaction) -> None:
         self._pool.remove_with_descendants(self._spenders_of(tx), Removal.REORG)
 
-    def _spenders_of(self, tx: Transaction) -> list[Entry]:
+    def _spenders_of(self, tx: Transaction) -> list[PoolEntry]:
         points = [outpoint(tx.txid, index) for index in range(len(tx.outputs))]
         return list(
             dict.fromkeys([spender for point in points if (spender := self._pool.spenders.get(point))])
@@ -108,7 +109,7 @@ class Follower:
             if tx.txid not in pool.by_txid and not (take_back and self._admission.take_back(tx, raw)):
                 self._give_up(tx)
 
-        new_parents: dict[Entry, list[Entry]] = {}
+        new_parents: dict[PoolEntry, list[PoolEntry]] = {}
         for tx, _ in disconnected:
             if parent := pool.by_txid.get(tx.txid):
                 for child in self._spenders_of(tx):
@@ -122,7 +123,7 @@ class Follower:
         pool.remove_with_descendants(early, Removal.REORG)
         pool.keep_within_limits()
 
-    def _is_due(self, entry: Entry, height: int, median_time: int) -> bool:
+    def _is_due(self, entry: PoolEntry, height: int, median_time: int) -> bool:
         """Could the next block still hold it? Most entries are not parsed to find out."""
         view, locks = self._view, entry.locks
         locktime = int.from_bytes(entry.raw[-4:], "little")
@@ -139,6 +140,6 @@ class Follower:
         coins = self._coins(entry) if entry.spends_coinbase else []
         return all(height - height_of(coin) >= COINBASE_MATURITY for coin in filter(is_from_coinbase, coins))
 
-    def _coins(self, entry: Entry) -> list[bytes]:
+    def _coins(self, entry: PoolEntry) -> list[bytes]:
         """By now, whatever spent a coin that is gone has left."""
         return cast("list[bytes]", list(map(self._pool.coin, entry.outpoints)))

@@ -5,7 +5,7 @@ from heapq import heappop, heappush
 
 from sortedcontainers import SortedList
 
-from validator.mempool.entry import Chunk, Cluster, Entry
+from validator.mempool.entry import Chunk, Cluster, PoolEntry
 from validator.mempool.linearize import Linearizer, exact_rate
 from validator.policy.replacement import Diagram
 
@@ -24,7 +24,7 @@ def _rank(fee: int, weight: int, weight_at_this_rate: int, greatest_txid: bytes)
     return (rate << 32 | weight_at_this_rate).to_bytes(_RATE_BYTES + 4) + greatest_txid
 
 
-def _linearizer(entries: Sequence[Entry]) -> Linearizer:
+def _linearizer(entries: Sequence[PoolEntry]) -> Linearizer:
     numbers = {entry: number for number, entry in enumerate(entries)}
     return Linearizer(
         [entry.modified_fee for entry in entries],
@@ -33,11 +33,11 @@ def _linearizer(entries: Sequence[Entry]) -> Linearizer:
     )
 
 
-def components(entries: Sequence[Entry]) -> list[list[Entry]]:
+def components(entries: Sequence[PoolEntry]) -> list[list[PoolEntry]]:
     """The groups that spending connects among just these. Both they and each group have parents first."""
-    group_of: dict[Entry, list[Entry]] = {}
+    group_of: dict[PoolEntry, list[PoolEntry]] = {}
     for entry in entries:
-        group: list[Entry] = []
+        group: list[PoolEntry] = []
         for parent in entry.parents:
             other = group_of.get(parent)
             if other is not None and other is not group:
@@ -51,9 +51,9 @@ def components(entries: Sequence[Entry]) -> list[list[Entry]]:
     return list({id(group): group for group in group_of.values()}.values())
 
 
-def parents_first(entries: Iterable[Entry]) -> list[Entry]:
+def parents_first(entries: Iterable[PoolEntry]) -> list[PoolEntry]:
     """These, whose parents are all among them, in an order in which they could be mined."""
-    done: dict[Entry, None] = {}
+    done: dict[PoolEntry, None] = {}
     todo = list(entries)
     while todo:
         entry = todo[-1]
@@ -64,7 +64,7 @@ def parents_first(entries: Iterable[Entry]) -> list[Entry]:
     return list(done)
 
 
-def _fees_of(group: Sequence[Entry]) -> _Fees:
+def _fees_of(group: Sequence[PoolEntry]) -> _Fees:
     return frozenset([(entry.wtxid, entry.modified_fee) for entry in group])
 
 
@@ -75,22 +75,22 @@ def _best_first(chunks: list[tuple[int, int]]) -> Diagram:
 class Graph:
     """Keeps `cluster` and `rank` right on every entry of `by_txid`."""
 
-    def __init__(self, by_txid: dict[bytes, Entry]) -> None:
+    def __init__(self, by_txid: dict[bytes, PoolEntry]) -> None:
         self._by_txid = by_txid
         self._ranks = SortedList()  # of every chunk, bar those of the waiting clusters
         self._waiting: dict[Cluster, None] = {}
         # The chunks that the last replacement would make. Fee bumps come in runs, and each starts from there.
         self._proposed: dict[_Fees, Diagram] = {}
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: PoolEntry) -> None:
         """Its parents are here already, and it has no children."""
-        merged: list[Entry] = []
+        merged: list[PoolEntry] = []
         for parent in {parent.cluster or parent: parent for parent in entry.parents}.values():
             merged += self._dissolve(parent)
         self._form([*merged, entry])
         self.catch_up(2)
 
-    def remove(self, entries: Collection[Entry]) -> None:
+    def remove(self, entries: Collection[PoolEntry]) -> None:
         gone = set(entries)
         for entry in {entry.cluster or entry: entry for entry in entries}.values():
             left = [other for other in self._dissolve(entry) if other not in gone]
@@ -102,12 +102,14 @@ class Graph:
         for entry in entries:  # so that each is freed at once, and keeps no other alive
             entry.cluster, entry.parents = None, ()
 
-    def reprice(self, entry: Entry, modified_fee: int) -> None:
+    def reprice(self, entry: PoolEntry, modified_fee: int) -> None:
         group = self._dissolve(entry)
         entry.modified_fee = modified_fee
         self._form(group)
 
-    def adopt(self, new_parents: dict[Entry, list[Entry]], max_count: int, max_weight: int) -> list[Entry]:
+    def adopt(
+        self, new_parents: dict[PoolEntry, list[PoolEntry]], max_count: int, max_weight: int
+    ) -> list[PoolEntry]:
         """Give children the parents that a reorganisation has brought back.
 
         Returns those for which the clusters have no room. Each is left alone, for the caller to remove.
@@ -131,16 +133,18 @@ class Graph:
         for _ in range(min(clusters, len(self._waiting) - MAX_WAITING_CLUSTERS)):
             self._order(next(iter(self._waiting)))
 
-    def chunks_of(self, entry: Entry) -> list[Chunk]:
+    def chunks_of(self, entry: PoolEntry) -> list[Chunk]:
         """The chunks of its cluster, in mining order."""
         if (cluster := entry.cluster) is None:
             return [Chunk(entry.modified_fee, entry.adjusted_weight, (entry,), entry)]
         return cluster.chunks or self._order(cluster)
 
-    def chunk_of(self, entry: Entry) -> Chunk:
+    def chunk_of(self, entry: PoolEntry) -> Chunk:
         return next(chunk for chunk in self.chunks_of(entry) if entry in chunk.entries)
 
-    def diagrams(self, before: list[list[Entry]], after: list[list[Entry]]) -> tuple[Diagram, Diagram]:
+    def diagrams(
+        self, before: list[list[PoolEntry]], after: list[list[PoolEntry]]
+    ) -> tuple[Diagram, Diagram]:
         """Of some clusters, and of the groups that would take their place."""
         old: list[tuple[int, int]] = []
         for group in before:
@@ -154,7 +158,7 @@ class Graph:
             [chunk for chunks in self._proposed.values() for chunk in chunks]
         )
 
-    def mining_key(self, entry: Entry) -> tuple[bytes, int]:
+    def mining_key(self, entry: PoolEntry) -> tuple[bytes, int]:
         place = self.chunk_of(entry).entries.index(entry) if entry.cluster else 0
         return entry.rank, place
 
@@ -169,7 +173,7 @@ class Graph:
             else:
                 yield self.chunk_of(entry)
 
-    def _form(self, group: list[Entry]) -> None:
+    def _form(self, group: list[PoolEntry]) -> None:
         if len(group) == 1:
             entry, weight = group[0], group[0].adjusted_weight
             entry.cluster, entry.rank = None, _rank(entry.modified_fee, weight, weight, entry.txid)
@@ -180,7 +184,7 @@ class Graph:
             entry.cluster = cluster
         self._waiting[cluster] = None
 
-    def _dissolve(self, entry: Entry) -> list[Entry]:
+    def _dissolve(self, entry: PoolEntry) -> list[PoolEntry]:
         """Take its cluster out of the order, and return the members. The caller forms them anew."""
         if (cluster := entry.cluster) is None:
             self._ranks.remove(entry.rank)
@@ -209,17 +213,17 @@ class Graph:
 
 
 def _fitting(
-    lines: list[list[tuple[Entry, Chunk]]],
-    new_parents: dict[Entry, list[Entry]],
+    lines: list[list[tuple[PoolEntry, Chunk]]],
+    new_parents: dict[PoolEntry, list[PoolEntry]],
     max_count: int,
     max_weight: int,
-) -> dict[Entry, None]:
+) -> dict[PoolEntry, None]:
     """As Core trims: merge the old clusters' orders by chunk rate, and stop each where it would not fit."""
-    needs: dict[Entry, list[Entry]] = {}
-    needed_by: dict[Entry, list[Entry]] = {}
-    keys: dict[Entry, tuple[int, int, bytes, Entry]] = {}
+    needs: dict[PoolEntry, list[PoolEntry]] = {}
+    needed_by: dict[PoolEntry, list[PoolEntry]] = {}
+    keys: dict[PoolEntry, tuple[int, int, bytes, PoolEntry]] = {}
     for line in lines:
-        before: list[Entry] = []
+        before: list[PoolEntry] = []
         for entry, chunk in line:
             keys[entry] = -exact_rate(chunk.fee, chunk.weight), chunk.weight, entry.txid, entry
             needs[entry] = before + new_parents.get(entry, [])
@@ -228,7 +232,7 @@ def _fitting(
             before = [entry]
     unmet = {entry: len(needed) for entry, needed in needs.items()}
     ready = sorted(keys[entry] for entry in needs if not needs[entry])
-    group_of: dict[Entry, list[Entry]] = {}
+    group_of: dict[PoolEntry, list[PoolEntry]] = {}
     while ready:
         entry = heappop(ready)[3]
         joined = {id(group_of[needed]): group_of[needed] for needed in needs[entry]}

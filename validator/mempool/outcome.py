@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from validator.mempool.entry import Entry
+from validator.mempool.entry import PoolEntry
 from validator.policy.refusal import Refusal
 
 
-class State(Enum):
+class Fate(Enum):
     ACCEPTED = "accepted"  # or would be, in a test
     REFUSED = "refused"
     # Only in a package
@@ -22,13 +22,13 @@ class Outcome(NamedTuple):
     A refusal has them only if it is `Category.RECONSIDERABLE`.
     """
 
-    state: State
+    state: Fate
     refusal: Refusal | None = None
     vsize: int = 0
     fee: int = 0
     rate: int = 0
     rate_wtxids: Sequence[bytes] = ()
-    replaced: Sequence[Entry] = ()
+    replaced: Sequence[PoolEntry] = ()
     other_wtxid: bytes = b""
 
 

@@ -6,7 +6,7 @@ from enum import Enum
 from heapq import heappop, heappush
 
 from validator.chain.view import TipView
-from validator.mempool.entry import Chunk, Entry, with_descendants
+from validator.mempool.entry import Chunk, PoolEntry, with_descendants
 from validator.mempool.graph import Graph
 from validator.mempool.minimum import RollingMinimum
 from validator.mempool.usage import DELTA_BYTES
@@ -40,18 +40,18 @@ class Mempool:
 
     def __init__(self, view: TipView, clock: Callable[[], float], options: PoolOptions) -> None:
         self.view, self.clock, self.options = view, clock, options
-        self.by_txid: dict[bytes, Entry] = {}
-        self.by_wtxid: dict[bytes, Entry] = {}
-        self.spenders: dict[bytes, Entry] = {}  # by outpoint
+        self.by_txid: dict[bytes, PoolEntry] = {}
+        self.by_wtxid: dict[bytes, PoolEntry] = {}
+        self.spenders: dict[bytes, PoolEntry] = {}  # by outpoint
         self.deltas: dict[bytes, int] = {}  # prioritisation by txid, whether or not the transaction is here
         self.unbroadcast: set[bytes] = set()  # txids of our own that no peer has asked for yet
         self.total_vsize = self.total_fee = self._entries_usage = 0
         self.sequence = 1  # counts arrivals and departures
         self.updates = 0  # counts whatever could change a block template
         self.loaded = False  # the saved pool has been read, if there was one
-        self.on_added: list[Callable[[Entry], None]] = []
-        self.on_removed: list[Callable[[Entry, Removal], None]] = []
-        self.on_submitted: list[Callable[[Entry], None]] = []  # the operator wants it announced
+        self.on_added: list[Callable[[PoolEntry], None]] = []
+        self.on_removed: list[Callable[[PoolEntry, Removal], None]] = []
+        self.on_submitted: list[Callable[[PoolEntry], None]] = []  # the operator wants it announced
         self.graph = Graph(self.by_txid)
         self.mining_key, self.chunks = self.graph.mining_key, self.graph.chunks
         self._minimum = RollingMinimum(clock, options)
@@ -77,7 +77,7 @@ class Mempool:
         entry = self.by_txid.get(outpoint[:32])
         return entry.coin(outpoint) if entry else self.view.coin(outpoint)
 
-    def in_mining_order(self) -> Iterator[Entry]:
+    def in_mining_order(self) -> Iterator[PoolEntry]:
         return (entry for chunk in self.chunks() for entry in chunk.entries)
 
     def prioritise(self, txid: bytes, delta: int) -> None:
@@ -88,7 +88,7 @@ class Mempool:
             self.graph.reprice(entry, saturated(entry.modified_fee + delta))
             self.updates += 1
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: PoolEntry) -> None:
         """Its parents are here, and nothing that conflicts with it. Listeners hear at `confirm_arrival`."""
         self.by_txid[entry.txid] = self.by_wtxid[entry.wtxid] = entry
         for point in entry.outpoints:
@@ -101,12 +101,12 @@ class Mempool:
         self._entries_usage += entry.usage
         self.updates += 1
 
-    def confirm_arrival(self, entry: Entry) -> None:
+    def confirm_arrival(self, entry: PoolEntry) -> None:
         self.sequence += 1
         for listener in self.on_added:
             listener(entry)
 
-    def remove(self, entries: Collection[Entry], why: Removal) -> None:
+    def remove(self, entries: Collection[PoolEntry], why: Removal) -> None:
         """Each of them goes with all its descendants, or else with all its ancestors."""
         self.graph.remove(entries)
         for entry in entries:
@@ -123,11 +123,11 @@ class Mempool:
             for entry in entries:
                 listener(entry, why)
 
-    def remove_with_descendants(self, entries: Iterable[Entry], why: Removal) -> None:
+    def remove_with_descendants(self, entries: Iterable[PoolEntry], why: Removal) -> None:
         self.remove(with_descendants(entries), why)
 
     def remove_for_block(
-        self, mined: list[Entry], txids: Sequence[bytes], spends: Sequence[Sequence[bytes]]
+        self, mined: list[PoolEntry], txids: Sequence[bytes], spends: Sequence[Sequence[bytes]]
     ) -> None:
         """Drop the entries that a block has `mined`, and those that it has made impossible."""
         self.remove(mined, Removal.BLOCK)

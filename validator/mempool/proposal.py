@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from validator.mempool.entry import Entry, with_descendants
+from validator.mempool.entry import PoolEntry, with_descendants
 from validator.mempool.graph import Graph, components
 from validator.policy import limits, replacement
 from validator.policy.options import PoolOptions
@@ -11,11 +11,11 @@ from validator.policy.options import PoolOptions
 class Proposal:
     """Adds `new`, parents first, and removes `conflicts` with their descendants, in thought only."""
 
-    def __init__(self, new: Sequence[Entry], conflicts: Sequence[Entry]) -> None:
+    def __init__(self, new: Sequence[PoolEntry], conflicts: Sequence[PoolEntry]) -> None:
         self._new, self._conflicts = new, conflicts
-        self.replaced: list[Entry] = []
-        self._before: list[list[Entry]] = []
-        self._after: list[list[Entry]] = []
+        self.replaced: list[PoolEntry] = []
+        self._before: list[list[PoolEntry]] = []
+        self._after: list[list[PoolEntry]] = []
 
     def check_price(self, options: PoolOptions) -> None:
         """The replacement rules that need no clusters to be ordered. Failures name the last of `new`."""
@@ -48,6 +48,6 @@ class Proposal:
         replacement.improves_the_diagram(*graph.diagrams(self._before, self._after))
 
 
-def totals(entries: Sequence[Entry]) -> tuple[int, int]:
+def totals(entries: Sequence[PoolEntry]) -> tuple[int, int]:
     """Their modified fees, and their virtual sizes."""
     return sum([entry.modified_fee for entry in entries]), sum([entry.vsize for entry in entries])

@@ -10,7 +10,7 @@ from script.transaction import SEQUENCE_DISABLE, Transaction, outpoint
 from validator.chain.view import TipView
 from validator.consensus import sigops
 from validator.consensus.inputs import relative_locks
-from validator.mempool.entry import POOL_HEIGHT, Entry
+from validator.mempool.entry import POOL_HEIGHT, PoolEntry
 from validator.mempool.pool import Mempool, saturated
 from validator.policy import dust, fees, next_block, standard, truc
 from validator.policy.next_block import LockPoints
@@ -24,10 +24,10 @@ class Candidate:
     """A transaction on its way in. `entry.parents` may hold earlier members of its package."""
 
     tx: Transaction
-    entry: Entry
+    entry: PoolEntry
     coins: Sequence[bytes]
     spent_scripts: list[bytes]
-    conflicts: list[Entry]  # those that spend one of its coins, and any sibling that it evicts
+    conflicts: list[PoolEntry]  # those that spend one of its coins, and any sibling that it evicts
     evicts_sibling: bool = False
 
 
@@ -56,7 +56,7 @@ class Screening:
         self._pool = pool
         self._tip, self._median_time = pool.view.tip, pool.view.median_time()
         self._ahead: dict[bytes, Candidate] = {}  # by txid, the oldest first
-        self._ahead_entries: dict[bytes, Entry] = {}
+        self._ahead_entries: dict[bytes, PoolEntry] = {}
         self._ahead_bytes = 0
 
     def look_ahead(self, transactions: Sequence[Transaction]) -> list[Candidate]:
@@ -74,7 +74,7 @@ class Screening:
         return found
 
     def examine(
-        self, tx: Transaction, raw: bytes, earlier: Mapping[bytes, Entry], may_replace: bool
+        self, tx: Transaction, raw: bytes, earlier: Mapping[bytes, PoolEntry], may_replace: bool
     ) -> Candidate:
         """All that comes before the fee floors. `earlier` has the members of its package so far, by txid."""
         self._note_tip()
@@ -95,7 +95,7 @@ class Screening:
             self._ahead_bytes -= len(self._ahead_entries.pop(txid).raw)
         return candidate
 
-    def _still_holds(self, entry: Entry, earlier: Mapping[bytes, Entry]) -> bool:
+    def _still_holds(self, entry: PoolEntry, earlier: Mapping[bytes, PoolEntry]) -> bool:
         """On one tip, only its parents, its priority and its conflicts can have changed."""
         pool = self._pool
         for parent in entry.parents:
@@ -103,7 +103,7 @@ class Screening:
                 return False
         return entry.modified_fee == entry.fee + pool.deltas.get(entry.txid, 0)
 
-    def _conflicts(self, tx: Transaction, may_replace: bool) -> list[Entry]:
+    def _conflicts(self, tx: Transaction, may_replace: bool) -> list[PoolEntry]:
         pool = self._pool
         next_block.is_not_in_the_pool(tx.wtxid in pool.by_wtxid, tx.txid in pool.by_txid)
         if pool.spenders.keys().isdisjoint(tx.outpoints):
@@ -112,7 +112,7 @@ class Screening:
         return list(dict.fromkeys(filter(None, map(pool.spenders.get, tx.outpoints))))
 
     def _examine(
-        self, tx: Transaction, raw: bytes, earlier: Mapping[bytes, Entry], may_replace: bool
+        self, tx: Transaction, raw: bytes, earlier: Mapping[bytes, PoolEntry], may_replace: bool
     ) -> Candidate:
         pool, view, options = self._pool, self._pool.view, self._pool.options
         height = self._tip.height + 1
@@ -136,7 +136,7 @@ class Screening:
         weight = fees.adjusted_weight(tx.weight, cost, options.bytes_per_sigop)
         spends_coinbase = any(map(is_from_coinbase, coins))
         raw = raw or tx.serialize()
-        entry = Entry(tx, raw, fee, modified_fee, cost, weight, parents, its_dust, locks, spends_coinbase)
+        entry = PoolEntry(tx, raw, fee, modified_fee, cost, weight, parents, its_dust, locks, spends_coinbase)
         return Candidate(tx, entry, coins, scripts, conflicts)
 
     def check_fee_floors(self, fee: int, vsize: int) -> None:
@@ -149,15 +149,15 @@ class Screening:
             candidate.conflicts.append(sibling)
             candidate.evicts_sibling = True
 
-    def pool_parents(self, candidate: Candidate) -> list[Entry]:
+    def pool_parents(self, candidate: Candidate) -> list[PoolEntry]:
         return [parent for parent in candidate.entry.parents if parent.txid in self._pool.by_txid]
 
     def _find_coins(
-        self, tx: Transaction, earlier: Mapping[bytes, Entry]
-    ) -> tuple[list[bytes], tuple[Entry, ...]]:
+        self, tx: Transaction, earlier: Mapping[bytes, PoolEntry]
+    ) -> tuple[list[bytes], tuple[PoolEntry, ...]]:
         pool = self._pool
         coins: list[bytes | None] = []
-        parents: dict[bytes, Entry] = {}
+        parents: dict[bytes, PoolEntry] = {}
         for point in tx.outpoints:
             txid = point[:32]
             if parent := pool.by_txid.get(txid) or earlier.get(txid):

@@ -13,7 +13,7 @@ from script.transaction import Transaction
 from validator.chain.contents import Need
 from validator.chain.events import Connected, Event
 from validator.consensus.blocks import is_mutated
-from validator.mempool.entry import Entry
+from validator.mempool.entry import PoolEntry
 from validator.mempool.pool import Mempool, Removal
 from validator.node.node import Node
 
@@ -43,7 +43,7 @@ class CompactBlocks:
             self._sender.keep(event.entry, event.contents)
             self.subscription.needs = self._needs()
 
-    def _keep_if_replaced(self, entry: Entry, why: Removal) -> None:
+    def _keep_if_replaced(self, entry: PoolEntry, why: Removal) -> None:
         if why is Removal.REPLACED:
             self.spares.add(entry.txid, entry.wtxid, entry.raw)
 

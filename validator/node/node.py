@@ -25,7 +25,7 @@ from validator.chain.chain import Chain
 from validator.chain.events import Event, Rejected
 from validator.consensus.rejection import Rejection, RejectionKind
 from validator.node.standing import Standing
-from validator.node.survey import Survey
+from validator.node.survey import PeerSurvey
 from validator.node.view import PeerView, body_refusal
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class Node:
         self.headers = engine.add(HeaderSync(view, engine.now, engine.listened))
         self.downloader = engine.add(Downloader(view, self.headers, engine))
         engine.add(LaggingPeers(view, self.headers, engine.now))
-        self.survey = engine.add(Survey(self))
+        self.survey = engine.add(PeerSurvey(self))
 
     @property
     def standing(self) -> Standing:

@@ -16,9 +16,9 @@ from script.transaction import Transaction
 from validator.chain.contents import Contents, Need
 from validator.chain.events import Connected, Disconnected, Event, Settled
 from validator.mempool.admission import Admission
-from validator.mempool.entry import Entry
+from validator.mempool.entry import PoolEntry
 from validator.mempool.follower import Follower
-from validator.mempool.outcome import Outcome, State
+from validator.mempool.outcome import Fate, Outcome
 from validator.node.node import Node
 from validator.policy.fees import fee_at
 from validator.policy.refusal import Category
@@ -58,7 +58,7 @@ class _PoolForPeers:
     def fee_floors(self) -> tuple[int, int]:
         return self._pool.options.min_relay_fee, self._pool.min_fee()
 
-    def pays(self, entry: Entry, rate: int) -> bool:
+    def pays(self, entry: PoolEntry, rate: int) -> bool:
         return entry.fee >= fee_at(rate, entry.vsize)
 
     def accept(self, tx: Transaction, raw: bytes) -> Answer:
@@ -66,7 +66,7 @@ class _PoolForPeers:
 
     def accept_pair(self, parent: Transaction, child: Transaction) -> tuple[bool, Mapping[bytes, Answer]]:
         refusal, outcomes = self._admission.accept_package([parent, child])
-        answers = {wtxid: _answer(o) for wtxid, o in outcomes.items() if o.state is not State.IN_POOL}
+        answers = {wtxid: _answer(o) for wtxid, o in outcomes.items() if o.state is not Fate.IN_POOL}
         return refusal is None, answers
 
     def note_fetched(self, txid: bytes) -> None:
@@ -86,7 +86,7 @@ class _PoolForPeers:
 
 
 def _answer(outcome: Outcome) -> Answer:
-    if outcome.state is State.ACCEPTED:
+    if outcome.state is Fate.ACCEPTED:
         return Answer.ACCEPTED
     return _ANSWERS.get(outcome.refusal.category, Answer.REFUSED) if outcome.refusal else Answer.REFUSED
 
@@ -135,7 +135,7 @@ class Relay:
                 taken = perf_counter() - started
                 await trio.sleep(taken if taken > SLOW_SECONDS else 0)
 
-    def _announce(self, entry: Entry) -> None:
+    def _announce(self, entry: PoolEntry) -> None:
         self._outlet.announce(entry)
         self._work.set()
 

@@ -28,7 +28,7 @@ def on_invalid_chain(peer: Peer) -> bool:
     return peer.on_invalid_chain or (peer.best is not None and peer.best.failed)
 
 
-class Survey(Part):
+class PeerSurvey(Part):
     """`standing` is worked out afresh at each call, so it cannot go stale."""
 
     def __init__(self, node: Node) -> None:

@@ -27,7 +27,7 @@ OUTAGE_TIME = 720.0  # of silence, once peers have been heard
 _JUST_NOW = 1.0
 
 
-class Outcome(enum.Enum):
+class Ending(enum.Enum):
     DONE = "done"  # at the height limit, or at the tip of the peers' best valid chain
     STOPPED = "stopped"  # by `Node.stop`
     INVALID = "invalid"  # the peers' chain goes on with an invalid block
@@ -36,7 +36,7 @@ class Outcome(enum.Enum):
 
 @dataclass(frozen=True)
 class SyncResult:
-    outcome: Outcome
+    outcome: Ending
     stats: Stats
     problem: str = ""  # for INVALID and NO_PEER
     rejection: Rejection | None = None
@@ -66,7 +66,7 @@ def sync_chain(
             node.engine.stats.listeners.append(on_event)
             node.nursery.start_soon(keep_watch, node)
             result = await synced(node)
-            if hold and result.outcome is Outcome.DONE:
+            if hold and result.outcome is Ending.DONE:
                 with trio.move_on_after(hold):
                     await node.until(lambda: node.stop_requested)
                 result = await synced(node)
@@ -99,22 +99,22 @@ class _Judge:
         standing = node.standing
         self._count_time(now, standing)
         if node.stop_requested:
-            outcome = Outcome.STOPPED
+            outcome = Ending.STOPPED
         elif standing.state is State.AT_LIMIT:
-            outcome = Outcome.DONE
+            outcome = Ending.DONE
         elif standing.is_busy:
             return False
         elif standing.state is State.CURRENT:
             if self._may_hear_more(now) or not self._is_confirmed(now):
                 return False
-            outcome = Outcome.DONE
+            outcome = Ending.DONE
         elif not self._has_waited_enough(now):
             return False
         else:
-            outcome = Outcome.INVALID if standing.state is State.BLOCKED else Outcome.NO_PEER
+            outcome = Ending.INVALID if standing.state is State.BLOCKED else Ending.NO_PEER
         self._survey.wants_more_witnesses = False
-        rejection = node.last_invalid if outcome is Outcome.INVALID else None
-        problem = standing.cause if outcome in (Outcome.INVALID, Outcome.NO_PEER) else ""
+        rejection = node.last_invalid if outcome is Ending.INVALID else None
+        problem = standing.cause if outcome in (Ending.INVALID, Ending.NO_PEER) else ""
         self.result = SyncResult(outcome, node.engine.stats, problem, rejection, standing)
         return True
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from p2p.options import PeerOptions
-from p2p.view import BodyRefusal, HeaderRefused, Refusal
+from p2p.view import BodyRefusal, HeaderRefusal, HeaderRefused
 from script.block import Block, block_hash, parent_hash_of
 from storage.errors import Damaged
 from validator.chain.chain import Chain
@@ -132,7 +132,11 @@ class PeerView:
                 for listener in self.on_refusal:
                     listener(rejection)
             self.refused_header = rejection.with_traceback(None)
-            refusal = Refusal.TOO_EARLY if rejection.kind is RejectionKind.TOO_EARLY else Refusal.INVALID
+            refusal = (
+                HeaderRefusal.TOO_EARLY
+                if rejection.kind is RejectionKind.TOO_EARLY
+                else HeaderRefusal.INVALID
+            )
             if rejection.reason == "duplicate-invalid":
-                refusal = Refusal.KNOWN_INVALID
+                refusal = HeaderRefusal.KNOWN_INVALID
             raise HeaderRefused(refusal, rejection.reason) from None

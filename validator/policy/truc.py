@@ -22,14 +22,14 @@ class Named(Protocol):
     def version(self) -> int: ...
 
 
-class Pooled(Named, Protocol):
+class Relative(Named, Protocol):
     """A transaction of the pool. Neither list holds the transaction itself."""
 
     def ancestors(self) -> Sequence[Self]: ...
     def descendants(self) -> Sequence[Self]: ...
 
 
-P = TypeVar("P", bound=Pooled)
+P = TypeVar("P", bound=Relative)
 
 
 def name_of(tx: Named) -> str:
@@ -98,7 +98,7 @@ def check_truc(
 
 
 def check_truc_in_package(
-    tx: Transaction, vsize: int, pool_parents: Sequence[Pooled], package: Package
+    tx: Transaction, vsize: int, pool_parents: Sequence[Relative], package: Package
 ) -> None:
     """What Core's PackageTRUCChecks adds for a member that has passed `check_truc`."""
     spent_from = parent_txids(tx)

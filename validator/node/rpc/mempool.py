@@ -10,7 +10,7 @@ from orjson import Fragment, dumps
 from script.encoding import DecodeError
 from script.hashes import to_hex
 from script.transaction import SEQUENCE_FINAL
-from validator.mempool.entry import Entry
+from validator.mempool.entry import PoolEntry
 from validator.mempool.persistence import import_file
 from validator.mempool.pool import Mempool
 from validator.mempool.proposal import totals
@@ -168,23 +168,23 @@ async def importmempool(context: Context, filepath: str, options: dict[str, obje
     return {}
 
 
-def _entry(pool: Mempool, txid: str) -> Entry:
+def _entry(pool: Mempool, txid: str) -> PoolEntry:
     if (entry := pool.by_txid.get(parse_hash(txid, "txid"))) is None:
         raise RpcError(ErrorCode.NOT_FOUND, "Transaction not in mempool")
     return entry
 
 
-def _by_txid(entries: Iterable[Entry]) -> list[Entry]:
+def _by_txid(entries: Iterable[PoolEntry]) -> list[PoolEntry]:
     return sorted(entries, key=lambda entry: entry.txid)
 
 
-def _listed(context: Context, entries: list[Entry], verbose: bool) -> object:
+def _listed(context: Context, entries: list[PoolEntry], verbose: bool) -> object:
     if verbose:
         return {to_hex(entry.txid): _describe(context, entry) for entry in _by_txid(entries)}
     return [to_hex(entry.txid) for entry in _by_txid(entries)]
 
 
-def _describe(context: Context, entry: Entry) -> Facts:
+def _describe(context: Context, entry: PoolEntry) -> Facts:
     pool = context.node.pool
     ancestors, descendants = [entry, *entry.ancestors()], [entry, *entry.descendants()]
     (ancestor_fees, ancestor_size), (descendant_fees, descendant_size) = (

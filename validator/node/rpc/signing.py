@@ -53,7 +53,7 @@ async def signrawtransactionwithkey(
     """Signs what these private keys, in WIF, can sign of a transaction; they are not kept. `prevtxs`
     describes spent outputs that are not in the chain or the mempool, or that hide a script: objects with
     `txid`, `vout`, `scriptPubKey`, and where needed `redeemScript`, `witnessScript` and `amount`."""
-    from validator.descriptors.signing import Knowledge, Signer
+    from validator.descriptors.signing import Knowledge, TransactionSigner
 
     _check_size(len(hexstring))
     tx, known = await _decode(context, hexstring, "TX decode failed"), Knowledge()
@@ -68,7 +68,7 @@ async def signrawtransactionwithkey(
             raise RpcError(ErrorCode.INVALID_PARAMETER, f"'{sighashtype}' is not a valid sighash parameter.")
         known.hash_type = _HASH_TYPES[sighashtype]
         spent = list(map(outputs.get, tx.outpoints))
-        signer, errors = Signer(tx, spent, STANDARD_FLAGS), []
+        signer, errors = TransactionSigner(tx, spent, STANDARD_FLAGS), []
         for index, output in enumerate(spent):
             if output is None:
                 errors.append(_describe_error(tx, index, _NO_INPUT))
@@ -88,7 +88,7 @@ async def signrawtransactionwithkey(
 async def combinerawtransaction(context: Context, txs: list[str]) -> str:
     """One transaction with the signatures of all these copies of it, which are in hex. What it spends must be
     in the chain or the mempool."""
-    from validator.descriptors.signing import Signer
+    from validator.descriptors.signing import TransactionSigner
 
     _check_size(sum(len(text) for text in txs if isinstance(text, str)))
     copies = [
@@ -103,10 +103,10 @@ async def combinerawtransaction(context: Context, txs: list[str]) -> str:
         raise RpcError(ErrorCode.VERIFY, _NO_INPUT)
 
     def combine() -> str:
-        signer = Signer(merged, spent, STANDARD_FLAGS)
+        signer = TransactionSigner(merged, spent, STANDARD_FLAGS)
         # As in Core, inputs are matched by position, even if a copy has more of them or fewer.
         others = [
-            Signer(tx, (spent + [None] * len(tx.outpoints))[: len(tx.outpoints)], STANDARD_FLAGS)
+            TransactionSigner(tx, (spent + [None] * len(tx.outpoints))[: len(tx.outpoints)], STANDARD_FLAGS)
             for tx in copies
         ]
         for index in range(len(spent)):

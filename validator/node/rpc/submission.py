@@ -8,7 +8,7 @@ from script.templates import is_unspendable
 from script.transaction import Transaction
 from validator.consensus.networks import COIN
 from validator.descriptors.text import read_hex
-from validator.mempool.outcome import Outcome, PackageOutcome, State
+from validator.mempool.outcome import Fate, Outcome, PackageOutcome
 from validator.mempool.screening import is_confirmed
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
@@ -120,14 +120,14 @@ async def submitpackage(
 def _fate(tx: Transaction, result: PackageOutcome) -> Facts:
     if (outcome := result.outcomes.get(tx.wtxid)) is None:
         return {"error": "package-not-validated"}
-    if outcome.state is State.OTHER_WITNESS:
+    if outcome.state is Fate.OTHER_WITNESS:
         return {"other-wtxid": to_hex(outcome.other_wtxid)}
     return {"error": str(outcome.refusal)} if outcome.refusal else _size_and_fees(outcome)
 
 
 def _size_and_fees(outcome: Outcome) -> Facts:
     fees: Facts = {"base": amount(outcome.fee)}
-    if outcome.state is State.ACCEPTED:
+    if outcome.state is Fate.ACCEPTED:
         fees["effective-feerate"] = amount(outcome.rate)
         fees["effective-includes"] = [to_hex(wtxid) for wtxid in outcome.rate_wtxids]
     return {"vsize": outcome.vsize, "fees": fees}
