@@ -1,4 +1,3 @@
-import hashlib
 
 from script.transaction import Transaction
 from tests.support.policy import tx_of, verdict, weighing
@@ -44,8 +43,3 @@ def test_a_tree_has_independent_parents():
     assert packages.is_a_tree([A, B, CHILD])
     assert not packages.is_a_tree([A, middle, tx_of(A, middle)])
     assert not packages.is_a_tree([A, B])
-
-
-def test_the_hash_sorts_wtxids_as_they_are_shown():
-    low, high = b"\x02" + bytes(31), bytes(31) + b"\x01"
-    assert packages.package_hash([high, low]) == hashlib.sha256(low + high).digest()

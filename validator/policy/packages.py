@@ -1,8 +1,7 @@
 """The shapes that a package may have. A package is a list of transactions that are judged together."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from script.hashes import sha256
 from script.transaction import Transaction
 from validator.policy.refusal import Category, Refusal
 
@@ -10,11 +9,6 @@ MAX_PACKAGE_COUNT = 25
 MAX_PACKAGE_WEIGHT = 404_000
 
 Package = Sequence[Transaction]
-
-
-def package_hash(wtxids: Iterable[bytes]) -> bytes:
-    """BIP331's name for a package, whatever its order."""
-    return sha256(b"".join(sorted(wtxids, key=lambda wtxid: wtxid[::-1])))
 
 
 def parent_txids(tx: Transaction) -> set[bytes]:
