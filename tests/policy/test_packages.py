@@ -1,4 +1,3 @@
-
 from script.transaction import Transaction
 from tests.support.policy import tx_of, verdict, weighing
 from validator.policy import packages
