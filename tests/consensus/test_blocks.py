@@ -20,6 +20,7 @@ from tests.support.forge import (
     seal,
     spend,
 )
+from tests.support.work import need_source
 from validator.chain.chain import Chain
 from validator.chain.submit import submit_block
 from validator.consensus.blocks import check_block, is_mutated, parse_block
@@ -52,6 +53,7 @@ def test_parse_block():
 
 def test_a_body_of_too_many_transactions_gets_its_reason_without_being_held(monkeypatch):
     """With a hundredth of the real limit."""
+    need_source()
     monkeypatch.setattr("validator.consensus.blocks._MOST_TRANSACTIONS", 1000)
     crowd = [Transaction.build([], [], locktime=number) for number in range(4000)]
     block = seal(GENESIS, crowd)
