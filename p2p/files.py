@@ -30,7 +30,8 @@ def load_json(file: Path | None, read: Callable[[Any], T]) -> T | None:
     ) as error:
         log.warning("going on without %s, since it is unreadable: %s", file, error)
     try:
-        file.replace(file.with_suffix(".bad"))
+        aside = file.replace(file.with_suffix(".bad"))
+        log.warning("it is set aside as %s", aside)
     except OSError as error:
         log.warning("could not set %s aside: %s", file, error)
     return None

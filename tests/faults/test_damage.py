@@ -174,3 +174,11 @@ def test_a_directory_may_be_prepared_before_its_first_use_and_copied_after(tmp_p
     with Chain(shutil.copytree(tmp_path / "node", tmp_path / "copy"), REGTEST) as chain:
         assert chain.tip.hash == BASE.hash
     assert (folder / "mempool.dat").read_text() == "kept"
+
+
+@pytest.mark.parametrize("how", [delete, empty])
+def test_status_reports_a_lost_marker_as_it_does_other_damage(lives, tmp_path, how):
+    node = lives.copy("imported", tmp_path / "node")
+    harm(only(node, "t4node.json"), how)
+    status = t4node_json("status", "--network=regtest", "--datadir", node)
+    assert status["chainstate_status"] == "corrupted" and "t4node rebuild" in status["last_error"]

@@ -146,5 +146,6 @@ def test_a_lane_that_runs_out_of_peers_keeps_its_download(tmp_path):
     with serve_blocks(REGTEST, [*MAIN[:51], MAIN[51][:-1] + b"\x01"]) as server:
         done = t4node("lane", "far", "--lanes", lanes, "--out", out, "--connect", server.address, status=3)
     (kept,) = out.glob("state-*")
-    assert f"t4node sync --network regtest --datadir {kept}" in done.stderr
+    assert f"t4node sync --network regtest --datadir {kept} --to-height 220" in done.stderr
+    assert "--minimumchainwork 0 --listen" in done.stderr
     assert t4node_json("status", "--network=regtest", "--datadir", kept)["validated_height"] == 50

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from script.binding import BINDING, IS_INSTALLED
 from script.hashes import from_hex, to_hex
 from storage.datadir import STATUS_FILE, Datadir, write_json
-from storage.errors import DatadirInUse, StorageError
+from storage.errors import DatadirInUse, StateDamaged, StorageError
 from validator.chain.events import Event, Rejected
 from validator.chain.inspection import inspect
 
@@ -88,7 +88,10 @@ class StatusPublisher:
 def read_status(root: Path, network: str) -> Status:
     """Works whether or not a node is running, and creates nothing."""
     datadir = Datadir(root, network)
-    marker = datadir.read_marker()
+    try:
+        marker = datadir.read_marker()
+    except StateDamaged as error:
+        return _blank(datadir, {}) | published_by_running_node(datadir) | _corrupted(error)
     status = _blank(datadir, marker or {})
     if marker is None:
         return status
@@ -102,7 +105,7 @@ def read_status(root: Path, network: str) -> Status:
     try:
         status |= _left_by_last_run(datadir) | _last_standing(datadir) | _read_store(datadir)
     except StorageError as error:
-        status |= {"chainstate_status": "corrupted", "sync_status": "error", "last_error": str(error)}
+        status |= _corrupted(error)
     finally:
         datadir.unlock()
     if status["sync_status"] not in ("blocks_current", "blocks_blocked", "error"):
@@ -118,6 +121,10 @@ def published_by_running_node(datadir: Datadir) -> Status:
         return _published(datadir)
     datadir.unlock()
     return {}
+
+
+def _corrupted(error: StorageError) -> Status:
+    return {"chainstate_status": "corrupted", "sync_status": "error", "last_error": str(error)}
 
 
 def _read_store(datadir: Datadir) -> Status:

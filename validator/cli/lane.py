@@ -160,10 +160,13 @@ def _advice(lane: "Lane", datadir: Path) -> str:
     kept, where = f"\nWhat was fetched is kept in {datadir}.", shlex.quote(str(datadir))
     if not lane.from_nothing:
         return f"{kept} The lane goes on from there with `--datadir {where}`."
+    to_goal = "" if lane.height is None else f" --to-height {lane.height}"
+    # A node below the minimum work sends no headers, and the lane's goal may lie far below that work.
     return (
-        f"{kept} `t4node sync --network {lane.network} --datadir {where}` completes it. This lane starts "
-        f"from no state, so to run it on those blocks, serve them with `t4node run --network {lane.network} "
-        f"--datadir {where} --listen 127.0.0.1:PORT`, and give the lane `--connect 127.0.0.1:PORT`."
+        f"{kept} `t4node sync --network {lane.network} --datadir {where}{to_goal}` completes it. This lane "
+        "starts from no state, so to run it on those blocks, serve them with `t4node run "
+        f"--network {lane.network} --datadir {where} --connect 0 --minimumchainwork 0 "
+        "--listen 127.0.0.1:PORT`, and give the lane `--connect 127.0.0.1:PORT`."
     )
 
 
