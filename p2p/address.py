@@ -12,6 +12,8 @@ Subnet = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Address(NamedTuple):
+    """A host, by name or IP address, and a port."""
+
     host: str
     port: int
 

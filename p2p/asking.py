@@ -60,6 +60,8 @@ class Inquiry:
 
 
 class Asker:
+    """Keeps an inquiry for each peer, and decides which of them has the lead."""
+
     def __init__(self, chain: ChainView, trails: Trails, now: Now, listened: Now) -> None:
         self.inquiries: dict[Peer, Inquiry] = {}
         self._chain = chain

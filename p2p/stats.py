@@ -11,6 +11,8 @@ Incident = Literal["first_peer_byte", "peer_reconnect", "stall"]
 
 @dataclass
 class Stats:
+    """Totals over all peers since the start, and the listeners who hear of each incident."""
+
     bytes_received: int = 0
     bytes_sent: int = 0
     blocks_fetched: int = 0

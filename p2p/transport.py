@@ -13,6 +13,8 @@ _FRAME = struct.Struct("<4s12sI4s")  # magic, command, payload size, checksum
 
 
 class Transport(Protocol):
+    """Turns one connection's messages into bytes, and its bytes into messages."""
+
     @property
     def name(self) -> str:
         """As in Core's getpeerinfo: v1, v2 or detecting."""

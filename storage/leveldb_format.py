@@ -67,6 +67,8 @@ class Batch(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A sorted file of keys, as the manifest describes it."""
+
     path: Path
     size: int
     smallest: bytes

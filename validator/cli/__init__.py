@@ -1,4 +1,5 @@
-"""The programs `t4node` and `t4noded`: their arguments, their output and their exit statuses.
+"""The commands `t4node` and `t4noded`: arguments in; text, JSON and an exit status out.
 
-Each command is a module that loads the rest of the project only when it runs. None judges a block itself.
+Each command has a module of its own, which loads the node's code only when it runs, so that help and
+`status` start quickly. No rule or verdict is decided here.
 """

@@ -40,6 +40,8 @@ def examine(data: bytes, lanes: Mapping[str, Lane] | None = None) -> tuple[Docum
 
 
 class Archive:
+    """One folder of evidence. Opening it reads only its index."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         path = folder / INDEX

@@ -14,6 +14,8 @@ FIGURES = ("hash", "utxo_count", "txouts", "hash_serialized_3", "muhash", "set_h
 
 @dataclass(frozen=True)
 class Lane:
+    """The definition of one gate: its network, its goal and the figures that are known on the way."""
+
     gate: str
     label: str
     kind: Literal["height", "resume", "tip", "maintenance"]

@@ -54,6 +54,8 @@ class Files:
 
 
 class Peers:
+    """Feeds a lane over P2P, from the named peers or else from discovered ones."""
+
     def __init__(self, connect: Sequence[Address]) -> None:
         self.settings = PeerSettings(connect)
         self.standing: Standing | None = None  # at the end of the latest leg

@@ -35,6 +35,8 @@ _STALLS = {
 
 
 class Telemetry:
+    """Emits the ticks of one run, and keeps them for its artifact."""
+
     def __init__(
         self, lane: Lane, chain: Chain, status: StatusPublisher, meter: LaneMeter, emit: Callable[[str], None]
     ) -> None:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-MIN_RESERVED_WEIGHT = 2000
-
 
 @dataclass(frozen=True)
 class MiningOptions:

@@ -1,4 +1,5 @@
-"""A running node: it joins the chain to its peers, and in `assembly` adds the pool, mining and indexes.
+"""A running node: the chain joined to its peers, and for a full node also to the pool, the indexes and RPC.
 
-`rpc` and `web` answer clients. No rule of consensus or policy is decided here, and no argument is parsed.
+`node.Node` is all that `sync` needs, and `assembly` adds the rest. `standing` says where the node stands. The
+rules are in `validator.consensus` and `validator.policy`, and arguments are read in `validator.cli`.
 """
