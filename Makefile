@@ -54,7 +54,7 @@ testnet4-lanes: $(VENV)/.product
 	$(BIN)/t4node evidence import $(LANES)/artifacts/*.json
 	$(BIN)/t4node evidence report --readme README.md
 
-.PHONY: confined crash damage crowd mutate rules soak
+.PHONY: confined crash damage crowd odd-messages mutate rules soak
 crash: $(VENV)/.dev
 	T4NODE_KILLS=200 $(BIN)/pytest tests/faults/test_kill.py tests/indexes/test_kill.py -rP
 
@@ -72,6 +72,9 @@ rules: $(VENV)/.dev
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
+
+odd-messages: $(VENV)/.dev
+	T4NODE_ODD_SEEDS=200 $(BIN)/pytest tests/relay/test_odd_messages.py
 
 crowd: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.crowd
