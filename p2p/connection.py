@@ -143,6 +143,8 @@ class Connection:
             peer.transport, peer.session_id = transport.name, transport.session_id
         if message and (size := transport.received_size):
             peer.received_by_command[message.command if message.command in COMMANDS else "*other*"] += size
+        elif message:
+            peer.bytes_of_decoys = peer.bytes_received - transport.buffered - peer.received_by_command.total()
         return message
 
     async def _write(self) -> None:

@@ -47,6 +47,7 @@ class Downloader(Part):
         self._stalling = Stalling(chain, self.flights, engine.now)
         self._block_size = _FIRST_BLOCK_SIZE  # of late, for a new peer to begin with
         self._best_offer: Entry | None = None  # the best chain that a peer is supplying
+        self._best_source: Source | None = None
         self._offered: dict[Entry, Peer] = {}  # blocks whose effect a peer is waiting for
         self._at_rest: Entry | None = None  # with this tip, no peer had a block that we lack
         headers.on_shown.append(self._on_shown)
@@ -113,10 +114,16 @@ class Downloader(Part):
         """The peer can supply a block that would take us further, or mend a damaged one."""
         if (source := self._sources.get(peer)) is None:
             return False
+        if self._best_source and self._best_source.peer.ended:  # its connection has yet to close
+            self._choose_best_offer()
         goal = self._first_missing(source) and source.route.goal
         return (goal is not None and goal.work > self._chain.tip.work) or bool(
             self.repairs.from_chain_of(source)
         )
+
+    def sent_bad_copy(self, peer: Peer) -> bool:
+        """It has announced no block since, and so is asked for none."""
+        return self._sources[peer].resting
 
     def is_withholding(self, peer: Peer) -> bool:
         """It owes a block, and has sent nothing of it for some time."""
@@ -238,11 +245,13 @@ class Downloader(Part):
         """Core's AcceptBlock for a block that we did not ask for: it is kept only if it may soon count."""
         chain, tip = self._chain, self._chain.tip
         entry = self._headers.take_pushed(source.peer, block[:HEADER_SIZE])
-        if entry is None or not chain.wants(entry):
+        if entry is None or entry.failed or (entry.stored and not chain.wants(entry)):
             return
         may_count = entry.work >= max(tip.work, chain.minimum_work)
         is_near = entry.height <= tip.height + limits.PUSHED_BLOCK_REACH
         if (may_count and is_near) or entry in chain.damaged or self.flights.holders(entry):
+            if not chain.wants(entry):  # the copy that is queued may be a bad one
+                source.peer.hold("a second copy", lambda: chain.has_settled(entry))
             if entry in source.begged:
                 self._stats.blocks_fetched += 1
                 self._stats.block_bytes += len(block)
@@ -324,9 +333,14 @@ class Downloader(Part):
     def _choose_best_offer(self) -> None:
         now = self._listened()
         supplying = [s for s in self._sources.values() if s.quiet_for(now) < limits.ANSWER_TIME]
-        ends = [end for source in supplying if (end := self._chain_of(source)) and source.keeps(end)]
-        self._best_offer = max(ends, key=lambda end: end.work, default=None)
+        offers = [(end, s) for s in supplying if (end := self._chain_of(s)) and self._keeps_all(s, end)]
+        self._best_offer, self._best_source = max(offers, key=lambda one: one[0].work, default=(None, None))
         self._at_rest = None
+
+    def _keeps_all(self, source: Source, end: Entry) -> bool:
+        """A pruned peer can show a better chain that it cannot lead us to."""
+        chain = self._chain
+        return source.keeps(chain.ancestor(end, min(chain.fork(chain.tip, end).height + 1, end.height)))
 
     def _first_missing(self, source: Source) -> Entry | None:
         """The first block that we lack of its chain, if it can supply that one."""

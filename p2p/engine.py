@@ -16,7 +16,7 @@ from p2p.liveness import Liveness
 from p2p.messages import Message, Service
 from p2p.options import PeerOptions
 from p2p.part import Handler, Part
-from p2p.peer import Allowance, ConnectionType, Peer
+from p2p.peer import CHATTER_HOLD, Allowance, ConnectionType, Peer
 from p2p.permissions import Permission
 from p2p.stats import Stats
 from p2p.view import ServedChain
@@ -91,6 +91,8 @@ class Engine:
         now = self.now()
         peer = Peer(next(self._ids), address, connection_type, permissions, now, self.clock())
         peer.received_at = peer.sent_at = peer.useful_at = now
+        named = connection_type is ConnectionType.NAMED and self.options.keep_named
+        peer.is_excused = named or Permission.NOBAN in permissions
         self.peers[peer.id] = peer
         if not peer.inbound:
             self.handshake.greet(peer)
@@ -165,7 +167,7 @@ class Engine:
         chatter.spend(cost, now)
         if chatter.balance(now) < 0:
             peer.hold(
-                "chatter", lambda: chatter.balance(self.listened()) >= 0, letting=[END_OF_INPUT.command]
+                CHATTER_HOLD, lambda: chatter.balance(self.listened()) >= 0, letting=[END_OF_INPUT.command]
             )
 
     def next_outgoing(self, peer: Peer) -> Message | None:

@@ -21,11 +21,29 @@ from script.hashes import hash256
 
 
 @dataclass
+class _Run:
+    """Where one peer's full messages have ended, by the work of the chain."""
+
+    last: int = 0
+    furthest: int = 0
+    replays: int = 0
+
+    def note(self, work: int) -> None:
+        """A full message promises more, so a peer that repeated itself could keep a sync from ending."""
+        self.replays = 0 if work > self.furthest else self.replays + (work <= self.last)
+        self.last, self.furthest = work, max(work, self.furthest)
+        if self.replays > limits.HEADER_REPLAYS:
+            raise Disconnect("it sends the same headers again and again")
+
+
+@dataclass
 class _Record:
     """What one peer has told us."""
 
     unknown: bytes | None = None  # the last block that it announced and we did not know
     sent_sendheaders: bool = False
+    known_run: _Run = field(default_factory=_Run)
+    presync_run: _Run = field(default_factory=_Run)
     side_headers: Allowance = field(default_factory=lambda: Allowance(*limits.SIDE_HEADERS))
 
 
@@ -150,6 +168,8 @@ class HeaderSync(Part):
         full = len(headers) == limits.MAX_HEADERS
         if (known := chain.lookup(last_hash)) and not known.failed:
             self._work_of(headers)  # those before it must be its ancestors
+            if full and not peer.is_excused:
+                self._records[peer].known_run.note(known.work)
             self._reach(inquiry, known, full)
             return False
         parent = chain.lookup(parent_hash)
@@ -258,6 +278,7 @@ class HeaderSync(Part):
             return False
         mark = self._trails.extend(previous, headers, hash256(headers[-1]), work)
         if not enough:
+            self._records[inquiry.peer].presync_run.note(work)
             self._asker.on_answer(inquiry, mark)
             return False
         start, kept, inquiry.proven = self._trails.redeem(mark)

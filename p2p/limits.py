@@ -79,6 +79,7 @@ HEADERS_AHEAD = 250_000  # of the validated tip
 FORK_MARGIN = 144  # a stranger's chain may have less work than our tip by this many blocks like the tip
 PRESYNC_BATCHES = 10_000  # 20 million headers; testnet3, the longest chain, has about a quarter of that
 PRESYNC_KEPT_BATCHES = 125  # 20 MB
+HEADER_REPLAYS = 10  # times that a peer's full messages may fall back without ever getting further
 CHAIN_SYNC_TIME = 1_200.0  # for an outbound peer to show as much work as our tip had
 PROTECTED_PEERS = 4
 

@@ -23,7 +23,8 @@ class Meter:
     @property
     def partial(self) -> int:
         """The bytes that have come of a message that is not whole yet."""
-        return self._peer.bytes_received - self._peer.received_by_command.total()
+        peer = self._peer
+        return peer.bytes_received - peer.bytes_of_decoys - peer.received_by_command.total()
 
     @property
     def total(self) -> int:
@@ -32,7 +33,7 @@ class Meter:
 
     def sample(self, now: float) -> None:
         total, samples = self.total, self._samples
-        if total - self._heard >= _SIGN_OF_LIFE or self._peer.waiting:  # the second delay is ours
+        if total - self._heard >= _SIGN_OF_LIFE or self._peer.waits_for_us:
             self.resumed_at = now if now - self.heard_at > _WINDOW / 2 else self.resumed_at
             self._heard, self.heard_at = total, now
         samples.append((now, total))

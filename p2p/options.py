@@ -32,6 +32,7 @@ class PeerOptions:
 
     serve: bool = False  # answer requests for headers and blocks, and announce our tip
     relay_transactions: bool = False  # false for -blocksonly, and for a node without a pool
+    keep_named: bool = True  # false drops a named peer that misbehaves, so that a sync can end and say why
     network_active: bool = True  # -networkactive
     v2_transport: bool = True  # -v2transport
     user_agent_comments: tuple[str, ...] = ()  # -uacomment

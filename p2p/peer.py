@@ -12,6 +12,7 @@ from p2p.messages import ITEM_SIZE, PROTOCOL_VERSION, SERVES_BLOCKS, Message, Ve
 from p2p.permissions import Permission
 from p2p.view import Entry
 
+CHATTER_HOLD = "chatter"
 _ANSWER_BYTES = 1_000  # the memory of an answer that is still to be made
 
 
@@ -68,6 +69,7 @@ class Peer:
     ready: bool = False  # the handshake is complete
     ended: Disconnect | None = None
     punished: bool = False
+    is_excused: bool = False  # the operator has vouched for it, so its misbehaviour is overlooked
 
     may_send_transactions: bool = False  # our version message allowed it to
     wants_transactions: bool = False  # its version message asked for them, and the connection's type allows
@@ -90,6 +92,7 @@ class Peer:
 
     bytes_received: int = 0
     bytes_sent: int = 0
+    bytes_of_decoys: int = 0  # received, and of no command (BIP324)
     received_by_command: Counter[str] = field(default_factory=Counter)  # bytes, with their framing
     sent_by_command: Counter[str] = field(default_factory=Counter)
     received_at: float = 0.0
@@ -103,6 +106,7 @@ class Peer:
     work: Allowance = field(default_factory=lambda: Allowance(*limits.WORK_SECONDS))
     surcharge: int = 0  # a handler sets it for a costly message, which is then chatter even if wanted
     waiting: Message | None = None  # received, and held back
+    held_for: str = ""  # the reason of the latest hold that kept a message back
     _holds: dict[str, tuple[Callable[[], object], Collection[str]]] = field(default_factory=dict)
     _outbox: deque[Message] = field(default_factory=deque)
     _outbox_bytes: int = 0
@@ -163,7 +167,8 @@ class Peer:
 
     def answer(self, replies: Iterator[Message], requests: int = 1) -> None:
         """Send the replies after all earlier answers. Each is made only when the peer can take it."""
-        if self._open_requests > limits.MAX_INVENTORY:
+        # The answer under way is not counted, or the longest getdata would leave no room for a pong.
+        if self._answers and self._open_requests - self._answers[0][1] > limits.MAX_INVENTORY:
             self.drop(Stall(f"it has more than {limits.MAX_INVENTORY} requests open"))
             return
         self._answers.append((replies, requests))
@@ -197,10 +202,16 @@ class Peer:
         """
         self._holds[reason] = (until, letting)
 
+    @property
+    def waits_for_us(self) -> bool:
+        """We are not reading from it, and that is no fault of its own."""
+        return self.waiting is not None and self.held_for != CHATTER_HOLD
+
     def is_held(self, command: str) -> bool:
         for reason, (until, letting) in list(self._holds.items()):
             if command not in letting:
                 if not until():
+                    self.held_for = reason
                     return True
                 del self._holds[reason]
         return False
@@ -214,7 +225,7 @@ class Peer:
 
     def punish(self, reason: Misbehaviour) -> None:
         """Drop the peer and shun its address, unless the operator has vouched for it."""
-        if Permission.NOBAN not in self.permissions:
+        if not self.is_excused:
             self.punished = True
             self.drop(reason)
 

@@ -13,7 +13,7 @@ from p2p.headers import HeaderSync
 from p2p.part import Part, Routes
 from p2p.peer import Peer
 from p2p.view import ChainView, Entry
-from script.block import header_of
+from script.block import block_hash, header_of
 
 PUSHING_PEERS = 3  # asked to send new blocks unannounced
 SOURCES_PER_BLOCK = 3  # peers asked for one block's missing transactions at a time
@@ -61,6 +61,9 @@ class CompactReceiver(Part):
         block = encoding.parse_cmpctblock(payload)
         entry = self._headers.take_announced(peer, header_of(block.salt))
         if entry is None or not self._chain.wants(entry):
+            # If it was asked, it has now answered, and must not be waited for.
+            if known := self._chain.lookup(block_hash(block.salt)):
+                self._downloader.forget(peer, known)
             return False
         tip, flights = self._chain.tip, self._downloader.flights
         holders = flights.holders(entry)
@@ -100,6 +103,7 @@ class CompactReceiver(Part):
             peer.send(encoding.getblocktxn(entry.hash, missing))
         else:
             self._downloader.forget(peer, entry)
+            return False
         return True
 
     def _on_blocktxn(self, peer: Peer, payload: bytes) -> bool:

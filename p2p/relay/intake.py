@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 LINE_BYTES = 200_000  # nothing more is read from a peer while this much of it waits
 BATCH_BYTES = 50_000  # handed to `Pool.prepare` together
+PARSED_BYTES = 2_000_000  # of all lines together; parsed, a transaction can take 15 times its size
 _OVERHEAD = 100  # a waiting message counts for this many bytes more than it has
 MAX_NOT_FOUND = MAX_ANNOUNCEMENTS + 16  # a longer list cannot be an answer
 
@@ -42,6 +43,7 @@ class _Line:
     preparing: list[Arrival] = field(default_factory=list)
     ready: deque[Arrival] = field(default_factory=deque)
     ready_bytes: int = 0
+    parsed_bytes: int = 0  # preparing or ready
     # Work on an orphan goes before all of those. It too waits for `Pool.prepare`.
     errand: Callable[[], None] | None = None
     errand_is_ready: bool = False
@@ -75,6 +77,8 @@ class Intake(Part):
         self._peers: dict[int, Peer] = {}
         self._lines: dict[Peer, _Line] = {}
         self._turns: dict[Peer, None] = {}  # peers that may have work, next first
+        self._parsed_bytes = 0
+        self._waiting_for_room: dict[Peer, None] = {}
 
     def routes(self) -> Routes:
         types = (INV_TX, INV_WITNESS_TX, INV_WTX)
@@ -90,8 +94,10 @@ class Intake(Part):
 
     def on_gone(self, peer: Peer) -> None:
         self._peers.pop(peer.id, None)
-        self._lines.pop(peer, None)
         self._turns.pop(peer, None)
+        self._waiting_for_room.pop(peer, None)
+        if (line := self._lines.pop(peer, None)) is not None:
+            self._free(line, line.parsed_bytes)
         self.wanted.remove_peer(peer)
 
     def advance(self) -> None:
@@ -117,6 +123,9 @@ class Intake(Part):
         if not peer.may_send_transactions:
             raise Disconnect("it sent a transaction, though we asked for none")
         if self._pool.in_initial_download:
+            return False
+        if len(payload) > self._pool.most_bytes:  # merely to parse it could take a second
+            self.wanted.note_oversize(payload)
             return False
         line = self._lines[peer]
         line.unread.append(payload)
@@ -151,16 +160,30 @@ class Intake(Part):
             raw = orphanage.take_to_retry(peer.id).raw
             orphan = Transaction.parse(raw)
             self._plan_errand(peer, [orphan], lambda: self._note(orphan, self._pool.accept(orphan, raw)))
-        elif line.unread and not line.preparing and line.ready_bytes < BATCH_BYTES:
+        elif line.unread and not line.preparing and line.ready_bytes < BATCH_BYTES and self._has_room(peer):
             self._prepare(peer, line)
         elif line.ready:
             tx, raw = line.ready.popleft()
             line.ready_bytes -= len(raw)
+            self._free(line, len(raw))
             self._consider(peer, tx, raw)
         else:
             return True
         self._turns[peer] = None
         return True
+
+    def _has_room(self, peer: Peer) -> bool:
+        """If there is none, the peer gets a turn ahead of the others once there is."""
+        if self._parsed_bytes >= PARSED_BYTES:
+            self._waiting_for_room[peer] = None
+        return self._parsed_bytes < PARSED_BYTES
+
+    def _free(self, line: _Line, size: int) -> None:
+        line.parsed_bytes -= size
+        self._parsed_bytes -= size
+        if self._waiting_for_room and self._parsed_bytes < PARSED_BYTES:
+            self._turns, self._waiting_for_room = self._waiting_for_room | self._turns, {}
+            self._wake()
 
     def _prepare(self, peer: Peer, line: _Line) -> None:
         goal = line.unread_bytes - BATCH_BYTES
@@ -173,6 +196,8 @@ class Intake(Part):
                 log.debug("%s: ignoring a transaction that does not decode: %s", peer, error)
             else:
                 line.preparing.append((tx, payload[: tx.size]))
+                line.parsed_bytes += tx.size
+                self._parsed_bytes += tx.size
 
         def done() -> None:
             line.ready += line.preparing

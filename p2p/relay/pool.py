@@ -42,6 +42,10 @@ class Pool(Protocol):
     @property
     def in_initial_download(self) -> bool: ...
 
+    @property
+    def most_bytes(self) -> int:
+        """A longer transaction would be refused whatever it holds."""
+
     def fee_floors(self) -> tuple[int, int]:
         """In sat/kvB: the least that we ever relay, and the least that a full pool asks for now."""
 

@@ -12,7 +12,7 @@ from p2p.relay.orphans import Orphan, Orphanage
 from p2p.relay.pool import Answer, Pool
 from p2p.relay.recent import RecentHashes
 from p2p.relay.requests import Requests
-from script.hashes import sha256
+from script.hashes import hash256, sha256
 from script.transaction import Transaction
 
 MAX_ANNOUNCEMENTS = 5_000  # open ones from one peer; more are ignored
@@ -144,6 +144,9 @@ class Wanted:
         elif answer is Answer.REFUSED_WITH_ANY_WITNESS:
             self._refuse(tx.txid, tx.wtxid)
         self.orphanage.remove(tx.wtxid)
+
+    def note_oversize(self, raw: bytes) -> None:
+        self._refuse(hash256(raw))
 
     def adopt(self, tx: Transaction, raw: bytes, sender: Peer) -> list[bytes]:
         """Keep an orphan, and ask all who have it for the parents that we lack. Returns those."""

@@ -128,7 +128,7 @@ def test_a_hold_keeps_back_all_but_the_commands_that_it_lets_through():
         (Malformed, ConnectionType.INBOUND, Permission.NONE, False, False),
         (Misbehaviour, ConnectionType.INBOUND, Permission.NONE, True, True),
         (Misbehaviour, ConnectionType.INBOUND, Permission.NOBAN, False, False),
-        (Misbehaviour, ConnectionType.NAMED, Permission.NONE, True, False),
+        (Misbehaviour, ConnectionType.NAMED, Permission.NONE, False, False),
     ],
 )
 def test_what_a_fault_costs(error, connection_type, permissions, dropped, discouraged):

@@ -9,7 +9,7 @@ from p2p.compact.rebuilding import PartialBlock
 from p2p.compact.short_ids import matches, short_ids
 from p2p.messages import INV_COMPACT_BLOCK, INV_WITNESS_BLOCK, Message
 from script.block import Block, header_of
-from script.hashes import from_hex, sha256
+from script.hashes import from_hex, sha256, to_hex
 from tests.mempool.traffic import MINER
 
 
@@ -133,3 +133,15 @@ async def test_only_the_last_three_to_bring_a_tip_are_asked_to_push(stage):
         for _ in range(4):
             await after(await follower(s, False), compact(await next_block(s)))
         assert [peer["bip152_hb_to"] for peer in await s.ask("getpeerinfo")] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("valid", [True, False])
+async def test_a_peer_owes_nothing_once_it_has_sent_a_compact_block_that_we_no_longer_need(stage, valid):
+    async with stage(blocks=1) as s:
+        peer, block = await follower(s, False), await next_block(s)
+        assert "getdata" in await after(peer, messages.headers([block.header.serialize()]))
+        await s.ask("submitblock", block.serialize().hex())
+        if not valid:
+            await s.ask("invalidateblock", to_hex(block.hash))
+        await after(peer, compact(block))
+        assert (await s.ask("getpeerinfo"))[0]["inflight"] == []

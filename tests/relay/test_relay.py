@@ -4,6 +4,7 @@ import pytest
 
 from p2p import messages
 from p2p.messages import INV_TX, INV_WITNESS_TX, INV_WTX, Message
+from p2p.relay import intake
 from p2p.relay.outlet import LONG_BACKLOG, USUAL_BATCH
 from p2p.relay.wanted import MAX_ANNOUNCEMENTS
 from script.hashes import sha256
@@ -218,3 +219,28 @@ async def test_permissions_open_the_pool_and_skip_the_delays(stage):
         assert items(await after(asker, Message("mempool")), "inv") == [(INV_WTX, tx.wtxid)]
         await after(pusher, sent(tx))
         assert items(await listener.drain(), "inv") == [(INV_WTX, tx.wtxid)]
+
+
+async def test_an_oversize_transaction_is_refused_unparsed_and_not_fetched_again(stage, monkeypatch):
+    async with stage() as s:
+        peer, tx = await s.peer(), s.spend(0, witness=[bytes(400_000)])
+        monkeypatch.delattr(intake, "read_transaction")
+        await after(peer, sent(tx), messages.inventory("inv", INV_WTX, [tx.wtxid]))
+        assert not await heard(s, peer, "getdata")
+
+
+async def test_only_so_much_is_parsed_ahead_however_many_peers_send(stage, monkeypatch):
+    monkeypatch.setattr(intake, "PARSED_BYTES", 1)
+    async with stage() as s:
+        peers, txs = [await s.peer() for _ in range(4)], [s.spend(n) for n in range(4)]
+        pooled_before = []
+
+        async def prepare(transactions):
+            pooled_before.append(len(s.pool.by_txid))
+
+        s.admission.prepare = prepare
+        for peer, tx in zip(s.node.peers, txs, strict=True):
+            s.node.engine.receive(peer, sent(tx))
+        for peer in peers:
+            await peer.drain()
+        assert pooled_before == [0, 1, 2, 3] and len(s.pool.by_txid) == 4

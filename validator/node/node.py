@@ -46,6 +46,7 @@ class PeerSettings:
             connect=tuple(self.connect),
             listen=bindings,
             serve=bool(bindings),
+            keep_named=False,
             peer_timeout=limits.HANDSHAKE_TIMEOUT,
             minimum_chain_work=self.minimum_chain_work,
         )

@@ -7,6 +7,7 @@ from time import perf_counter
 
 import trio
 
+from p2p import limits
 from p2p.connection import Signal
 from p2p.relay.feefilter import FeeFilters
 from p2p.relay.intake import Intake
@@ -22,6 +23,7 @@ from validator.mempool.outcome import Fate, Outcome
 from validator.node.node import Node
 from validator.policy.fees import fee_at
 from validator.policy.refusal import Category
+from validator.policy.standard import MAX_STANDARD_WEIGHT
 
 SLICE_SECONDS = 0.005  # of judging transactions, before everything else on the loop has a turn
 SLOW_SECONDS = 0.05  # after a slice that took this long, the rest of the node gets as long again
@@ -44,6 +46,7 @@ class _PoolForPeers:
         self._chain, self._admission, self._pool = node.peer_view, admission, admission.pool
         self.by_txid, self.by_wtxid = self._pool.by_txid, self._pool.by_wtxid
         self.mining_key, self.prepare = self._pool.mining_key, prepare
+        self.most_bytes = MAX_STANDARD_WEIGHT if self._pool.options.require_standard else limits.MAX_PAYLOAD
         self._last_block: Contents | None = None
         self._places: dict[bytes, int] = {}  # in that block; filled when first asked for
 

@@ -115,6 +115,8 @@ class PeerSurvey(Part):
                 f"the stored {min(damaged, key=lambda entry: entry.height)} is damaged, and no peer has it; "
                 f"{REBUILD_ADVICE}, and then sync again"
             )
+        if informed and all(map(self._downloader.sent_bad_copy, informed)) and missing != ():
+            return self._short("the connected peers send bad copies of the next block")
         if informed and all(map(self._cannot_serve_its_chain, informed)):
             return self._short("the connected peers are pruned or do not serve witness blocks")
         if vouched and not informed and claim > tip.height:

@@ -1,0 +1,116 @@
+"""Peers that break no rule, and try to keep us waiting for ever or to keep a block from us."""
+
+import pytest
+import trio
+
+from p2p import limits, messages
+from p2p.errors import Stall
+from p2p.messages import Message
+from p2p.peer import ConnectionType
+from p2p.transport_v2 import V2Transport
+from script.block import block_hash
+from tests.node.test_block_relay import OLD, RECENT, asked_of, dialled, headers_of
+from tests.support.peers import at_tip, grow, mutating, reaches
+from validator.consensus.networks import REGTEST
+
+
+@pytest.mark.parametrize("stored", [True, False])
+async def test_a_peer_that_repeats_full_headers_messages_is_given_up(
+    net, autojump_clock, monkeypatch, stored
+):
+    monkeypatch.setattr(limits, "MAX_HEADERS", 4)
+    async with net.node(blocks=OLD if stored else (), options={"minimum_chain_work": 30}) as node:
+        puppet = await dialled(net, node)
+        with pytest.raises(trio.BrokenResourceError):
+            for start in [1, 5] * 50:
+                await puppet.expect("getheaders")
+                await puppet.send(headers_of(OLD[start : start + 4]))
+        assert not node.peers
+
+
+async def test_chatter_does_not_excuse_a_withheld_block(net, autojump_clock, monkeypatch):
+    monkeypatch.setattr(limits, "CHATTER", (10, 4.0))
+    async with net.node(blocks=OLD) as node:
+        puppet = await dialled(net, node)
+        await puppet.send(headers_of(RECENT[-1:]))
+        assert await asked_of(puppet)
+        (peer,) = node.peers
+        await puppet.send(*[Message("noise")] * 200)
+        await trio.sleep(limits.BLOCK_SILENCE_TIMEOUT + 1)
+        assert isinstance(peer.ended, Stall)
+
+
+async def test_decoys_do_not_pass_for_a_block_on_its_way(net, autojump_clock):
+    async with net.node(blocks=OLD) as node:
+        puppet = await net.caller(node, greet=False)
+        puppet.transport = transport = V2Transport(REGTEST.magic, True)
+        while transport.name != "v2":
+            await puppet.stream.send_all(transport.take_handshake())
+            transport.feed(await puppet.stream.receive_some())
+            transport.next_message()
+        await puppet.stream.send_all(transport.take_handshake())
+        await puppet.greet()
+        await puppet.send(headers_of(RECENT[-1:]))
+        assert await asked_of(puppet)
+        for _ in range(2 * int(limits.ANSWER_TIME)):
+            await puppet.stream.send_all(transport._session.encrypt(bytes(5_000), decoy=True))
+            await trio.sleep(1)
+        assert node.downloader.is_withholding(node.peers[0])
+
+
+async def test_a_pushed_block_is_not_lost_behind_a_bad_copy(net, autojump_clock):
+    good = Message("block", grow(RECENT, 1)[-1])
+    async with net.node(blocks=RECENT) as node:
+        liar, honest = await net.caller(node), await net.caller(node)
+        await honest.drain()
+        node.chain.accept_header(good.payload)
+        for peer, message in zip(node.peers, (mutating(good), good), strict=True):
+            node.engine.receive(peer, message)  # both come before the chain has its turn
+        await honest.drain()
+        await liar.hung_up()
+        assert at_tip(node, [good.payload])
+
+
+async def test_a_better_chain_that_a_pruned_peer_cannot_supply_holds_up_no_other(
+    net, autojump_clock, monkeypatch
+):
+    monkeypatch.setattr(limits, "PRUNED_PEER_DEPTH", 5)
+    async with net.node() as node:
+        pruned = await net.caller(node, greet=False)
+        await pruned.greet(services=1032)
+        await pruned.send(headers_of(grow(OLD[:2], 30, b"fork")[1:]))
+        await pruned.drain()
+        node.named.add(net.server(OLD).address)
+        await reaches(node, OLD)
+
+
+async def test_a_lesser_chain_counts_again_as_soon_as_the_better_ones_peer_is_dropped(net, autojump_clock):
+    async with net.node(blocks=OLD[:2]) as node:
+        for blocks in (grow(OLD[:2], 30, b"fork"), OLD):
+            await (puppet := await net.caller(node)).send(headers_of(blocks[1:]))
+            await puppet.drain()
+        better, lesser = node.peers
+        assert not node.downloader.has_more(lesser)
+        better.drop(Stall("it withholds its blocks"))
+        assert node.downloader.has_more(lesser)
+
+
+async def test_the_longest_getdata_may_be_followed_by_a_ping(net, autojump_clock):
+    async with net.node(blocks=OLD, serving=True) as node:
+        puppet = await net.caller(node)
+        hashes = [bytes(32)] * (limits.MAX_INVENTORY - 1) + [block_hash(OLD[1])]
+        await puppet.drain()
+        (peer,) = node.peers
+        node.engine.receive(peer, messages.inventory("getdata", messages.INV_BLOCK, hashes))
+        peer.reply(Message("pong"))
+        assert await puppet.expect("block") == ("block", OLD[1])
+
+
+@pytest.mark.parametrize("kept", [False, True])
+async def test_a_full_node_keeps_a_named_peer_that_misbehaves(net, autojump_clock, kept):
+    async with net.node(blocks=OLD, options={"keep_named": kept}) as node:
+        puppet = await dialled(net, node, ConnectionType.NAMED)
+        await puppet.send(headers_of(RECENT[-1:]), mutating(Message("block", RECENT[-1])))
+        await trio.sleep(1)
+        assert len(node.peers) == kept
+        assert not kept or "bad copies" in node.standing.cause
