@@ -108,6 +108,14 @@ def test_a_body_of_unclear_length_is_refused(headers):
     assert reader.refusal.status == 400 and not reader.ready
 
 
+def test_pipelined_requests_are_parsed_only_as_they_are_answered(node):
+    reader = RequestReader(CLIENT, lambda request: 10)
+    reader.feed(b"GET /x HTTP/1.1\n\n" * 3000)
+    assert len(reader.ready) == 16
+    replies = exchange(node, "GET /x HTTP/1.1\n\n" * 100, replies=100)
+    assert [reply[0][9:12] for reply in replies] == ["404"] * 100
+
+
 def test_a_strangers_body_is_not_kept():
     reader = RequestReader(CLIENT, lambda request: 10)
     reader.feed(b"POST / HTTP/1.1\r\nContent-Length: 50000\r\n\r\n" + bytes(50_000))

@@ -46,6 +46,7 @@ class HttpConnection:
                 if not await self._answer_next():
                     return
                 self.is_answering = False
+                reader.feed(b"")
                 if reader.ready:
                     await checkpoint()
             elif reader.refusal:

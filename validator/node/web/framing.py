@@ -15,6 +15,7 @@ from validator.node.web.messages import Request, Response
 
 MAX_HEAD_BYTES = 8192  # without its line ends, as Core counts it
 MAX_BODY_BYTES = 32 << 20
+MAX_READY = 16  # a parsed request is dozens of times as large as the shortest that can be sent
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _LINE_END = re.compile(rb"\n")
@@ -48,6 +49,7 @@ class RequestReader:
     """Parses one connection's bytes into `ready`. After a fault it parses no more, and `refusal` is set.
 
     `allowance` is given each request once its head is known, and says how large a body is worth keeping.
+    Parsing pauses while `ready` is full, and goes on at the next `feed`, which may be empty.
     """
 
     def __init__(self, client: Address, allowance: Callable[[Request], int]) -> None:
@@ -72,7 +74,7 @@ class RequestReader:
 
     def _read_requests(self) -> Waiting:
         while True:
-            while not self._buffer:
+            while not self._buffer or len(self.ready) >= MAX_READY:
                 yield
             if self._buffer[0] in b"\r\n":  # some clients end a body with a line end of their own
                 self._buffer = self._buffer.lstrip(b"\r\n")
