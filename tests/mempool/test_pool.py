@@ -1,9 +1,11 @@
 """What the seeded comparison with Core does not reach: a full pool, deep reorganisations, and the workers."""
 
 import gc
+import tracemalloc
 import weakref
 
 import pytest
+import trio
 
 from tests.mempool.traffic import START_TIME
 from validator.mempool import follower, screening
@@ -119,6 +121,64 @@ async def test_a_reorganisation_holds_a_bounded_number_of_bytes(desk, monkeypatc
         d.add(txs[2])
         await d.ask("invalidateblock", block)
         assert d.holds(*txs[:2])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+async def test_an_invalidation_in_turns_goes_block_by_block(desk, monkeypatch, workers):
+    monkeypatch.setattr(follower, "BATCH_BYTES", 1500)
+    async with desk(workers=workers, cluster_count=3) as d:
+        parent = d.spend(0, outputs=3, fee=9000, padding=2000)
+        children = [d.spend((parent, n), fee=1000 + n, padding=2000) for n in range(3)]
+        block, _ = await d.mine(parent), await d.mine(*children)
+        await d.ask("invalidateblock", block)
+        # Offered together, the first two children would have filled the cluster.
+        assert await d.ask("getrawmempool") == [d.name(tx) for tx in (parent, children[2], children[1])]
+
+
+async def test_blocks_go_on_while_transactions_come_back(desk, monkeypatch):
+    monkeypatch.setattr(follower, "BATCH_BYTES", 1)
+    async with desk() as d:
+        beaten, mined, kept = d.spend(0), d.spend(1), d.spend(2)
+        block = await d.mine(beaten, mined, kept)
+        d.add(d.add(beaten))
+        child = d.add(kept, fee=500)
+        prepare, paused, go_on = d.admission.prepare, trio.Event(), trio.Event()
+
+        async def pause_after_the_first(batch):
+            if batch and batch[0].txid == mined.txid:
+                paused.set()
+                await go_on.wait()
+            await prepare(batch)
+
+        monkeypatch.setattr(d.admission, "prepare", pause_after_the_first)
+        await d.ask("invalidateblock", block)
+        await paused.wait()
+        assert beaten.txid in d.pool.by_txid
+        await d.mine(d.spend(0, fee=2000), mined)
+        assert await d.ask("getblockcount") == 121 and d.node.follower.is_reorganising
+        go_on.set()
+        assert await d.ask("getrawmempool") == [d.name(kept), d.name(child)]
+
+
+async def test_stopping_loses_nothing_that_was_yet_to_come_back(desk, monkeypatch):
+    monkeypatch.setattr(follower, "BATCH_BYTES", 1)
+    async with desk() as d:
+        block = await d.mine(parent := d.spend(0))
+        child = d.add(parent, fee=500)
+        monkeypatch.setattr(d.admission, "prepare", lambda _: trio.Event().wait())
+        await d.ask("invalidateblock", block)
+    async with desk() as d:
+        assert d.holds(parent, child)
+
+
+async def test_a_refused_transaction_leaves_no_table_of_its_outputs_behind(desk):
+    async with desk() as d:
+        tracemalloc.start()
+        reasons = {d.why_not(tx) for tx in (d.spend(0, fee=0, outputs=1000 + n) for n in range(6))}
+        gc.collect()
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert reasons == {"min relay fee not met"} and held < 12_000
 
 
 async def test_a_reorganisation_drops_what_is_no_longer_due(desk):

@@ -58,8 +58,9 @@ class Connector:
 
     @property
     def waiting(self) -> bool:
-        """Only a worker's reply can bring it further."""
-        return not self._pipeline.empty or bool(self._rewind and self._rewind.waiting)
+        """Only a worker's reply, or a listener's leave, can bring it further."""
+        rewind = self._rewind
+        return not self._pipeline.empty or bool(rewind and (rewind.waiting or self._events.holds_rewind))
 
     # The path of a block, in order. It arrives in the inbox, or is read back from disk.
 
@@ -236,7 +237,7 @@ class Connector:
                 self._advance()
             elif self._utxos.tip is rewind.obstacle:
                 self._meet_damage(self._utxos.tip)
-            elif should_pause():
+            elif should_pause() or self._events.holds_rewind:
                 return
             elif parts := rewind.take():
                 self._disconnect(parts)

@@ -71,6 +71,7 @@ class Subscription:
     _events: "Events"
     _listener: Listener | None
     needs: Need
+    holds_rewind: bool = False  # while it is set, no further block is disconnected
 
     def cancel(self) -> None:
         if self._listener is not None:
@@ -104,6 +105,10 @@ class Events:
         for subscription in self.subscriptions:
             needs |= subscription.needs.value
         return needs
+
+    @property
+    def holds_rewind(self) -> bool:
+        return any(subscription.holds_rewind for subscription in self.subscriptions)
 
     def tell(self, event: Event) -> None:
         for listener in self.listeners.copy():  # a listener may cancel itself

@@ -15,6 +15,7 @@ from validator.policy.next_block import LockPoints
 
 POOL_HEIGHT = 0x7FFF_FFFF  # the height of a coin that is not in a block yet
 _POOL_ORIGIN = pack_origin(POOL_HEIGHT, False)
+_MAX_SHARED_OUTPUTS = 16  # what is shared outlives its entry, even a refused one, so it must be small
 _read_span = Struct("=II").unpack_from
 
 Value = TypeVar("Value", bound=Hashable)
@@ -118,7 +119,8 @@ class PoolEntry:
         self.rank = b""  # its chunk's place in the mining order
         sizes = list(map(len, tx.outputs))
         end = tx.base_size - 4 + 2 * tx.has_witness  # the lock time follows, and BIP144's marker precedes
-        self._output_offsets = shared(array("I", accumulate(sizes, initial=end - sum(sizes))).tobytes())
+        offsets = array("I", accumulate(sizes, initial=end - sum(sizes))).tobytes()
+        self._output_offsets = shared(offsets) if len(sizes) <= _MAX_SHARED_OUTPUTS else offsets
 
     @property
     def vsize(self) -> int:

@@ -1,8 +1,10 @@
 """Keeps the pool in step with the chain, through blocks and reorganisations."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import cast
+
+import trio
 
 from script.coin import height_of, is_from_coinbase
 from script.transaction import LOCKTIME_THRESHOLD, Transaction, outpoint
@@ -14,28 +16,66 @@ from validator.mempool.admission import Admission
 from validator.mempool.entry import PoolEntry
 from validator.mempool.pool import Removal
 from validator.mempool.screening import lock_points
+from validator.mempool.turns import Turns
 from validator.policy import next_block
 from validator.policy.refusal import Refusal
 
 MAX_DISCONNECTED_BYTES = 20_000_000  # past this, the transactions of the highest blocks are given up
 MAX_INVALIDATED_BLOCKS = 10  # `invalidateblock` takes back the transactions of no more than these
+BATCH_BYTES = 50_000  # up to this much comes back at once, and more in batches of this size
 _CONTENTS = Need.TXIDS | Need.SPENDS | Need.OFFSETS
 _OVERHEAD = 700  # about what Core counts for a small transaction, beyond its bytes
 
 
 class Follower:
-    """Between a disconnection and the end of its reorganisation, the pool may spend coins that are gone."""
+    """Between a disconnection and the end of its reorganisation, the pool may spend coins that are gone.
+
+    That end comes once the chain has settled and the transactions of the blocks that left have been offered
+    to the pool. If those are many, `take_back_in_turns` offers them, and blocks may come and go meanwhile.
+    """
 
     def __init__(self, admission: Admission) -> None:
         self._admission, self._pool, self._view = admission, admission.pool, admission.pool.view
-        self.is_reorganising = False
         # Each is given a block's height, and the entries that the block takes from us.
         self.on_block: list[Callable[[int, list[PoolEntry]], None]] = []
         self._disconnected: OrderedDict[bytes, bytes] = OrderedDict()  # by txid, the last mined first
         self._disconnected_bytes = self._invalidated = self._work_to_beat = 0
+        self._is_taking_back, self._backlog = False, trio.Event()
+        # As in Core, those that have come back are joined to the children that awaited them only at the end.
+        self._returned: dict[PoolEntry, None] = {}
+        self._lost_again: list[PoolEntry] = []
         self._subscription = self._view.subscribe(self._hear)
         self.close = self._subscription.cancel
         self._pool.on_added.append(lambda _: self._ask_for_contents())
+        self._pool.on_removed.append(self._note_removal)
+
+    @property
+    def is_reorganising(self) -> bool:
+        return not self._pool.in_step.is_set()
+
+    async def take_back_in_turns(self) -> None:
+        """Waits for a large reorganisation and works it off, with its scripts in a worker."""
+        await self._backlog.wait()
+        self._backlog, turns = trio.Event(), Turns()
+        while self._is_taking_back and self._disconnected:
+            batch = list(self._next_batch())
+            await self._admission.prepare(batch)
+            for tx in batch:
+                if not self._is_taking_back or next(reversed(self._disconnected), None) != tx.txid:
+                    break  # the chain has moved
+                self._offer(tx, take_back=True)
+                await turns.share()
+        self.finish()
+
+    def finish(self, take_back: bool = True) -> None:
+        """Do at once whatever is left of Core's MaybeUpdateMempoolForReorg."""
+        if not self._is_taking_back:
+            return
+        while self._disconnected:
+            self._offer(Transaction.parse(next(reversed(self._disconnected.values()))), take_back)
+        self._join_and_prune()
+        self._is_taking_back = self._subscription.holds_rewind = False
+        self._pool.in_step.set()
 
     def _ask_for_contents(self) -> None:
         """While the pool is empty, as in a first sync, the workers prepare nothing for it."""
@@ -57,11 +97,12 @@ class Follower:
 
     def _connect(self, event: Connected) -> None:
         pool = self._pool
-        is_needed = event.tx_count > 1 and (pool.by_txid or self._disconnected)
-        txids = event.contents.txids if is_needed or pool.deltas else []
+        is_needed = self._disconnected or pool.deltas or (event.tx_count > 1 and pool.by_txid)
+        txids = event.contents.txids if is_needed else []
         mined = [entry for txid in txids if (entry := pool.by_txid.get(txid))]
         if txids:
             pool.remove_for_block(mined, txids, event.contents.spends)
+            self._drop_orphans()
         for listener in self.on_block:
             listener(event.entry.height, mined)
         for txid in txids if self._disconnected else ():
@@ -71,50 +112,76 @@ class Follower:
             self._settle(take_back=True)
 
     def _disconnect(self, event: Disconnected) -> None:
+        if self._is_taking_back or not self.is_reorganising:
+            self._is_taking_back, self._work_to_beat = False, event.entry.work
         if not self.is_reorganising:
-            self.is_reorganising, self._work_to_beat = True, event.entry.work
+            self._pool.in_step = trio.Event()
         self._pool.updates += 1
         # Nothing is parsed yet, as the new branch holds most of these again.
         for index, txid in reversed(list(enumerate(event.contents.txids))):
             raw = self._disconnected[txid] = event.contents.transaction(index)
             self._disconnected_bytes += len(raw) + _OVERHEAD
         while self._disconnected_bytes > MAX_DISCONNECTED_BYTES:
-            txid, raw = self._disconnected.popitem(last=False)
-            self._disconnected_bytes -= len(raw) + _OVERHEAD
-            self._give_up(Transaction.parse(raw))
+            self._offer(Transaction.parse(next(iter(self._disconnected.values()))), take_back=False)
         if event.entry.failed:  # by the operator's word, and then Core settles the pool block by block
             self._invalidated += 1
+            self._subscription.holds_rewind = True
             self._settle(take_back=self._invalidated <= MAX_INVALIDATED_BLOCKS)
 
-    def _forget(self, txid: bytes) -> None:
-        if raw := self._disconnected.pop(txid, None):
-            self._disconnected_bytes -= len(raw) + _OVERHEAD
-
-    def _give_up(self, tx: Transaction) -> None:
-        self._pool.remove_with_descendants(self._spenders_of(tx), Removal.REORG)
-
-    def _spenders_of(self, tx: Transaction) -> list[PoolEntry]:
-        points = [outpoint(tx.txid, index) for index in range(len(tx.outputs))]
-        return list(
-            dict.fromkeys([spender for point in points if (spender := self._pool.spenders.get(point))])
-        )
-
     def _settle(self, take_back: bool) -> None:
-        """Core's MaybeUpdateMempoolForReorg."""
-        pool, options = self._pool, self._pool.options
-        disconnected = [(Transaction.parse(raw), raw) for raw in reversed(self._disconnected.values())]
-        self._disconnected.clear()
-        self._disconnected_bytes, self.is_reorganising = 0, False
-        for tx, raw in disconnected:
-            if tx.txid not in pool.by_txid and not (take_back and self._admission.take_back(tx, raw)):
-                self._give_up(tx)
+        self._is_taking_back = True
+        if take_back and self._disconnected_bytes > BATCH_BYTES:
+            self._backlog.set()
+        else:
+            self.finish(take_back)
 
+    def _next_batch(self) -> Iterator[Transaction]:
+        size = 0
+        for raw in reversed(self._disconnected.values()):
+            yield Transaction.parse(raw)
+            if (size := size + len(raw)) >= BATCH_BYTES:
+                return
+
+    def _forget(self, txid: bytes) -> bytes:
+        if raw := self._disconnected.pop(txid, b""):
+            self._disconnected_bytes -= len(raw) + _OVERHEAD
+        return raw
+
+    def _offer(self, tx: Transaction, take_back: bool) -> None:
+        """It comes back, or else whatever spends it leaves."""
+        raw = self._forget(tx.txid)
+        if take_back:
+            self._admission.take_back(tx, raw)
+        if entry := self._pool.by_txid.get(tx.txid):
+            self._returned[entry] = None
+        else:
+            self._pool.remove_with_descendants(self._spenders_of(tx.txid, len(tx.outputs)), Removal.REORG)
+        self._drop_orphans()
+
+    def _note_removal(self, entry: PoolEntry, why: Removal) -> None:
+        if entry in self._returned:
+            del self._returned[entry]
+            if why is not Removal.BLOCK:
+                self._lost_again.append(entry)
+
+    def _drop_orphans(self) -> None:
+        """The pool could not remove these with their parents, to which they were not joined yet."""
+        while self._lost_again:
+            lost = self._lost_again.pop()
+            self._pool.remove_with_descendants(self._spenders_of(lost.txid, lost.output_count), Removal.REORG)
+
+    def _spenders_of(self, txid: bytes, output_count: int) -> list[PoolEntry]:
+        points = [outpoint(txid, index) for index in range(output_count)]
+        return list(dict.fromkeys(filter(None, map(self._pool.spenders.get, points))))
+
+    def _join_and_prune(self) -> None:
+        pool, options = self._pool, self._pool.options
         new_parents: dict[PoolEntry, list[PoolEntry]] = {}
-        for tx, _ in disconnected:
-            if parent := pool.by_txid.get(tx.txid):
-                for child in self._spenders_of(tx):
-                    if parent not in child.parents:
-                        new_parents.setdefault(child, []).append(parent)
+        for parent in self._returned:
+            for child in self._spenders_of(parent.txid, parent.output_count):
+                if parent not in child.parents:
+                    new_parents.setdefault(child, []).append(parent)
+        self._returned = {}
         no_room = pool.graph.adopt(new_parents, options.cluster_count, options.cluster_vsize * WITNESS_SCALE)
         pool.remove(no_room, Removal.SIZE_LIMIT)
 

@@ -48,6 +48,7 @@ async def import_file(
         reader = await trio.to_thread.run_sync(poolfile.Reader, file)
         for tx, (raw, time, delta) in reader.transactions():
             await admission.prepare([tx])
+            await pool.until_in_step()
             if deltas and delta:
                 pool.prioritise(tx.txid, delta)
             if times and time <= now - pool.options.expiry_seconds:
@@ -90,6 +91,7 @@ class Persistence:
     async def save(self) -> None:
         """Raises OSError."""
         async with self._writing:
+            await self._pool.until_in_step()
             snapshot, plain = snapshot_of(self._pool), self._pool.options.persist_v1
             await trio.to_thread.run_sync(poolfile.write, self.path, snapshot, plain)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum
 from heapq import heappop, heappush
 
+import trio
+
 from validator.chain.view import TipView
 from validator.mempool.entry import Chunk, PoolEntry, with_descendants
 from validator.mempool.graph import Graph
@@ -49,6 +51,8 @@ class Mempool:
         self.sequence = 1  # counts arrivals and departures
         self.updates = 0  # counts whatever could change a block template
         self.loaded = False  # the saved pool has been read, if there was one
+        self.in_step = trio.Event()  # with the chain; each reorganisation gets a new one, set at its end
+        self.in_step.set()
         self.on_added: list[Callable[[PoolEntry], None]] = []
         self.on_removed: list[Callable[[PoolEntry, Removal], None]] = []
         self.on_submitted: list[Callable[[PoolEntry], None]] = []  # the operator wants it announced
@@ -62,6 +66,11 @@ class Mempool:
 
     def __len__(self) -> int:
         return len(self.by_txid)
+
+    async def until_in_step(self) -> None:
+        """In a reorganisation, the pool is neither the old chain's nor the new one's."""
+        while not self.in_step.is_set():
+            await self.in_step.wait()
 
     @property
     def usage(self) -> int:

@@ -77,6 +77,8 @@ class FullNode(Node):
         self.persistence = Persistence(self.admission, settings.folder)
         nursery.start_soon(self.persistence.load)
         on_close.callback(self.persistence.save_at_exit)
+        on_close.callback(self.follower.finish)  # before that save
+        nursery.start_soon(self._follow_reorganisations)
         self.estimator = self._start_estimator() if settings.pool.estimate_fees else None
 
         compact = CompactBlocks(self, self.pool)
@@ -87,6 +89,11 @@ class FullNode(Node):
         on_close.callback(self.relay.subscription.cancel)
 
         self.miner = Miner(chain.view, self.pool.chunks, settings.mining, self.clock)
+
+    async def _follow_reorganisations(self) -> None:
+        while True:
+            await self.follower.take_back_in_turns()
+            self._work.set()  # the chain may have waited for the pool
 
     async def _catch_up_indexes(self) -> None:
         indexes = self.indexes
@@ -113,8 +120,7 @@ class FullNode(Node):
     async def prepare_for(self, transactions: Sequence[Transaction]) -> None:
         """Have a worker run their scripts, and wait out a reorganisation. The pool can then judge them."""
         await self.admission.prepare(transactions)
-        if self.follower.is_reorganising:
-            await self.until(lambda: not self.follower.is_reorganising)
+        await self.pool.until_in_step()
 
     def _prepare_then(self, transactions: Sequence[Transaction], done: Callable[[], None]) -> None:
         async def prepare() -> None:

@@ -26,8 +26,9 @@ class Call:
     """A function, plain or async, that takes a Context and then the call's parameters under Core's names.
 
     A `hidden` call is left out of the list that `help` gives. A `lasting` one may take minutes, and is
-    cancelled if its caller hangs up. `aliases` gives a parameter a second name, and `options` lists the keys
-    of the parameter `options` that a caller may pass as if they were parameters.
+    cancelled if its caller hangs up. One that `reads_pool` waits for the end of a reorganisation. `aliases`
+    gives a parameter a second name, and `options` lists the keys of the parameter `options` that a caller may
+    pass as if they were parameters.
     """
 
     def __init__(
@@ -37,11 +38,12 @@ class Call:
         name: str = "",
         hidden: bool = False,
         lasting: bool = False,
+        reads_pool: bool = False,
         aliases: Mapping[str, str] | None = None,
         options: Sequence[str] = (),
     ) -> None:
         self.handler, self.name = handler, name or handler.__name__
-        self.hidden, self.lasting = hidden, lasting
+        self.hidden, self.lasting, self.reads_pool = hidden, lasting, reads_pool
         self.is_async = inspect.iscoroutinefunction(handler)
         self._aliases, self._options = aliases or {}, options
 

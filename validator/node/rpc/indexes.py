@@ -188,6 +188,6 @@ def _outpoint_of(output: object) -> bytes:
 CALLS = [
     Call(getblockfilter),
     Call(scanblocks, lasting=True, options=["filter_false_positives"]),
-    Call(gettxspendingprevout, options=["mempool_only", "return_spending_tx"]),
+    Call(gettxspendingprevout, reads_pool=True, options=["mempool_only", "return_spending_tx"]),
 ]
 UTIL_CALLS = [Call(getindexinfo)]

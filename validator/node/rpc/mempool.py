@@ -220,14 +220,14 @@ def _describe(context: Context, entry: PoolEntry) -> Facts:
 
 
 CALLS = [
-    Call(getmempoolinfo),
-    Call(getrawmempool),
-    Call(getmempoolentry),
-    Call(getmempoolancestors),
-    Call(getmempooldescendants),
-    Call(getmempoolcluster),
-    Call(getmempoolfeeratediagram, hidden=True),
+    Call(getmempoolinfo, reads_pool=True),
+    Call(getrawmempool, reads_pool=True),
+    Call(getmempoolentry, reads_pool=True),
+    Call(getmempoolancestors, reads_pool=True),
+    Call(getmempooldescendants, reads_pool=True),
+    Call(getmempoolcluster, reads_pool=True),
+    Call(getmempoolfeeratediagram, hidden=True, reads_pool=True),
     Call(savemempool),
     Call(importmempool, options=list(_IMPORT_OPTIONS)),
 ]
-MINING_CALLS = [Call(prioritisetransaction), Call(getprioritisedtransactions)]
+MINING_CALLS = [Call(prioritisetransaction), Call(getprioritisedtransactions, reads_pool=True)]

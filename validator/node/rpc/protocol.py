@@ -160,6 +160,8 @@ async def _execute(context: Context, name: str, params: list[Any] | dict[str, An
 async def _attempt(call: Call, context: Context, params: list[Any] | dict[str, Any]) -> Any:
     """The result, or else the error, which is returned so that no nursery wraps it in a group."""
     try:
+        if call.reads_pool:
+            await context.node.pool.until_in_step()
         outcome = call.handler(context, **call.arguments(params))
         return await outcome if call.is_async else outcome
     except RpcError as error:

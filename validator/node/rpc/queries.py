@@ -129,6 +129,6 @@ CALLS = [
     Call(getblockhash),
     Call(getblockheader),
     Call(getchaintips),
-    Call(gettxout),
+    Call(gettxout, reads_pool=True),
     Call(gettxoutsetinfo, lasting=True),
 ]

@@ -220,5 +220,5 @@ def _invalid(fault: str) -> RpcError:
 CALLS = [
     Call(createrawtransaction),
     Call(decoderawtransaction),
-    Call(getrawtransaction, aliases={"verbosity": "verbose"}),
+    Call(getrawtransaction, reads_pool=True, aliases={"verbosity": "verbose"}),
 ]

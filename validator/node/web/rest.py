@@ -81,6 +81,8 @@ class _Ask:
 
     async def call(self, name: str, *params: object) -> Any:
         call = self.context.calls[name]
+        if call.reads_pool:
+            await self.context.node.pool.until_in_step()
         result = call.handler(self.context, *params)
         return await result if call.is_async else result
 
@@ -268,6 +270,7 @@ async def _unspent(ask: _Ask) -> object:
         raise _Refusal(f"Error: max outpoints exceeded (max: {MAX_OUTPOINTS}, tried: {len(points)})")
     view, pool = ask.context.view, ask.context.node.pool
     if with_pool:
+        await pool.until_in_step()
         looked_up = [None if point in pool.spenders else pool.coin(point) for point in points]
     else:
         looked_up = list(map(view.coin, points))
