@@ -70,7 +70,7 @@ class Pacer:
 
     def hang_up_if_overtaken(self, source: Source) -> None:
         """Call when it is sending. A caller is spared, as are a few small blocks."""
-        wasted = len(source.owed) * source.block_size
+        wasted = max(len(source.owed) * source.block_size, source.meter.partial)
         if (
             source.overtaken
             and not source.finishing
@@ -132,9 +132,9 @@ class Pacer:
         )
         if too_slow:
             elsewhere = _seconds(size, min(spare, max(other.meter.best_rate for other in others)) or math.inf)
-            self._overtake(
-                source, size, not is_much_slower and _seconds(size - arrived, rate) < 1 + elsewhere
-            )
+            # On a slow link, what has come of its block would take a while to fetch again.
+            is_worth_keeping = not is_much_slower or arrived > self._capacity * _PAUSE
+            self._overtake(source, size, is_worth_keeping and _seconds(size - arrived, rate) < 1 + elsewhere)
             if self._load < _SENDING and arrived > _BEGUN:
                 self._has_probed = True  # whether its blocks now come will show if our link is up
 
