@@ -288,7 +288,9 @@ class HeaderSync(Part):
 
     def _store(self, inquiry: Inquiry, entry: Entry, headers: list[bytes], more: bool) -> bool:
         peer, accept = inquiry.peer, self._chain.accept_header
-        if not headers or self._asker.far_enough(peer, entry):
+        # A height limit only stops us asking. Whatever comes all the same is kept, or it would come again.
+        beyond_reach = entry.height >= self._chain.tip.height + limits.HEADERS_AHEAD
+        if not headers or (beyond_reach and self._asker.far_enough(peer, entry)):
             self._reach(inquiry, entry, more=True)
             return False
         try:
