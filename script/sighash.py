@@ -1,7 +1,7 @@
 """What a signature signs: the legacy, BIP143 and BIP341 digests."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Final
 
 from script.encoding import compact_size, with_length
@@ -77,7 +77,15 @@ class SignatureHasher:
     def legacy(self, index: int, script_code: bytes, hash_type: int) -> bytes:
         return finish_digest(self.legacy_midstate(index, _legacy_script(script_code), hash_type), hash_type)
 
-    def legacy_midstate(self, index: int, serialized_code: bytes, hash_type: int) -> Hasher | None:
+    def legacy_message(self, index: int, script_code: bytes, hash_type: int) -> bytes | None:
+        """The bytes behind `legacy_midstate`, for showing. A digest is made without ever joining them."""
+        fresh = SignatureHasher(self.tx, self.amounts, self.scripts)  # ours keeps midstates of SHA-256
+        transcript = fresh.legacy_midstate(index, _legacy_script(script_code), hash_type, _Transcript)
+        return None if transcript is None else transcript.digest()
+
+    def legacy_midstate(
+        self, index: int, serialized_code: bytes, hash_type: int, new_hash: Callable[[], Hasher] = new_sha256
+    ) -> Hasher | None:
         """The hash of all but the hash type. There is none for SINGLE without a matching output."""
         tx, mode = self.tx, hash_type & 0x1F
         if mode == SINGLE and index >= len(tx.outputs):
@@ -85,13 +93,13 @@ class SignatureHasher:
         signed = tx.outpoints[index] + serialized_code + pack_u32(tx.sequences[index])
 
         if hash_type & ANYONECANPAY:
-            hasher = new_sha256()
+            hasher = new_hash()
             hasher.update(pack_u32(tx.version) + b"\x01" + signed)
         else:
             self._legacy = self._legacy or {}
             keep_sequences = mode not in (NONE, SINGLE)
             if keep_sequences not in self._legacy:
-                self._legacy[keep_sequences] = _BlankInputs(tx, keep_sequences)
+                self._legacy[keep_sequences] = _BlankInputs(tx, keep_sequences, new_hash)
             others = self._legacy[keep_sequences]
             hasher = others.hash_before(index)
             hasher.update(signed)
@@ -136,8 +144,12 @@ class SignatureHasher:
         annex_hash: bytes = b"",
         leaf_hash: bytes = b"",
         codeseparator: int = NO_CODESEPARATOR,
+        finish: Callable[[bytes], bytes] = _tap_sighash,
     ) -> bytes:
-        """A key path spend has no `leaf_hash`, and a spend without an annex no `annex_hash`."""
+        """A key path spend has no `leaf_hash`, and a spend without an annex no `annex_hash`.
+
+        With `bytes` as `finish`, the result is the message itself.
+        """
         tx, mode = self.tx, hash_type & 3
         if hash_type not in TAPROOT_HASH_TYPES or (mode == SINGLE and index >= len(tx.outputs)):
             raise ScriptError(ScriptErrorCode.SCHNORR_SIG_HASHTYPE)
@@ -166,7 +178,7 @@ class SignatureHasher:
             message += self._output_hash(index)
         if leaf_hash:
             message += leaf_hash + b"\x00" + pack_u32(codeseparator)
-        return _tap_sighash(message)
+        return finish(message)
 
     def _output_hash(self, index: int) -> bytes:
         """Kept, or a tapscript of many SINGLE signatures would cost their number times the output's size."""
@@ -175,13 +187,30 @@ class SignatureHasher:
         return self._output[1]
 
 
+class _Transcript:
+    """Stands in for a hash, and gives back all that it was fed."""
+
+    def __init__(self, data: bytes = b"") -> None:
+        self._data = data
+
+    def update(self, data: bytes | memoryview, /) -> None:
+        self._data += bytes(data)
+
+    def digest(self) -> bytes:
+        return self._data
+
+    def copy(self) -> "_Transcript":
+        return _Transcript(self._data)
+
+
 class _BlankInputs:
     """A transaction's inputs without their scripts, as the legacy digest has all but the signed one.
 
     That digest is quadratic by design. Resuming the hash of the inputs before the signed one halves it.
     """
 
-    def __init__(self, tx: Transaction, keep_sequences: bool) -> None:
+    def __init__(self, tx: Transaction, keep_sequences: bool, new_hash: Callable[[], Hasher]) -> None:
+        self._new_hash = new_hash
         self._head = pack_u32(tx.version) + compact_size(len(tx.outpoints))
         blank = [
             point + b"\x00" + pack_u32(sequence if keep_sequences else 0)
@@ -191,7 +220,7 @@ class _BlankInputs:
         self._restart()
 
     def _restart(self) -> None:
-        self._hasher, self._hashed = new_sha256(), 0
+        self._hasher, self._hashed = self._new_hash(), 0
         self._hasher.update(self._head)
 
     def hash_before(self, index: int) -> Hasher:

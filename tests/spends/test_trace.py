@@ -97,7 +97,7 @@ def test_tracing_changes_no_outcome():
 def test_choosing_the_transaction_and_input(run):
     second = Draft(inputs=2).spend(Program(BARE, asm("RETURN")), 1)
     lines, txid = [Draft().line(), second.line()], to_hex(Transaction.parse(second.tx.serialize()).txid)
-    run("trace", "-", "--line", 2, lines=lines)
+    assert run("trace", "-", "--line", 2, lines=lines, status=1).stdout.startswith("input 1 of")
     run("trace", "-", "--line", 2, "--input", 1, lines=lines, status=1)
     run("trace", "-", "--txid", txid.upper(), "--input", 1, lines=lines, status=1)
     assert "no input 1" in run("trace", "-", "--input", 1, lines=lines, status=2).stderr

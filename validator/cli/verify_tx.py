@@ -1,102 +1,165 @@
 import json
+import sys
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import click
 
-from validator.cli.options import Settings, common_options
+from script.hashes import to_hex
+from validator.cli.options import Settings, reading_options
 from validator.cli.output import DONE, INVALID, USAGE, Failure
-from validator.cli.spend_source import Completer
+from validator.cli.spend_source import ChainAtHand, spend_options
+from validator.spends.records import Hints, Record, place_of
 
 if TYPE_CHECKING:
-    from validator.spends.spend import Verdict
-
-_WORDS = {True: "valid", False: "INVALID", None: "undecided"}
+    from validator.spends.diagnosis import Diagnosis
+    from validator.spends.inquiry import Report
+    from validator.spends.inspector import Inspector
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@click.option(
-    "--height",
-    type=click.IntRange(0),
-    metavar="H",
-    help="Look for prevouts also among the outputs that the stored block at this height spent.",
-)
-@common_options
-def command(settings: Settings, file: Path, height: int | None) -> None:
-    """Judge the transactions in FILE, one a line.
+@click.argument("file")
+@spend_options
+@reading_options
+def command(
+    settings: Settings,
+    file: str,
+    height: int | None,
+    no_chain: bool,
+    internal_keys: tuple[bytes, ...],
+    merkle_roots: tuple[bytes, ...],
+) -> None:
+    """Judge the transactions in FILE.
 
-    FILE may be - for standard input, or end in .xz. A line is
+    FILE may end in .xz, be - for standard input, or be the text itself. It holds transactions or blocks as
+    hex or bytes, final PSBTs, Core's or Esplora's JSON, txids, or lines of
 
     \b
       {"tx": HEX, "prevouts": [{"amount": SATS, "script_pubkey": HEX}, ...]}
 
-    with a prevout or null for each input, and needs no chain. For a line of bare hex, the prevouts are
-    looked up among the unspent outputs in the data directory. A bad line is reported and the rest still run.
+    With a chain in the data directory, it also says whether the next block could hold each one, and whether
+    Core would relay it. A bad line is reported and the rest still run.
     """
-    from script.curve import Verifier
-    from validator.spends.reader import BadLine, UnreadableFile, read_spends
-    from validator.spends.spend import judge
+    from validator.spends.inquiry import Inquiry
+    from validator.spends.reader import UnreadableFile, read_argument
 
-    report, verifier = _Report(settings.as_json), Verifier()
+    printer = _Printer(settings.as_json, Hints(internal_keys, merkle_roots))
     try:
-        with Completer(settings, height) as completer:
-            for line in read_spends(file):
-                if isinstance(line, BadLine):
-                    report.bad_line(line.number, line.problem, USAGE)
-                    continue
+        with ChainAtHand(settings, not no_chain, height) as chain:
+            inquiry = Inquiry(read_argument(file), lambda: chain.source, height)
+            for record in inquiry:
                 try:
-                    spend = completer.spend(line)
+                    line = chain.transaction_of(record, inquiry)
                 except Failure as failure:
-                    report.bad_line(line.number, failure.message, failure.exit_code)
+                    printer.bad_line(record, failure.message, failure.exit_code)
                     continue
-                report.verdict(line.number, judge(spend, verifier))
-                if line.prevouts is None and not all(spend.prevouts):
+                report = inquiry.report(line)
+                # Only our own form can say that a prevout is unknown on purpose.
+                if all(report.spend.prevouts) or line.tx.is_coinbase or line.fields.get("prevouts"):
+                    printer.report(report)
+                elif chain.source:
+                    printer.report(report)
                     hint = "; for a confirmed transaction, give --height" if height is None else ""
-                    report.problem(line.number, f"a prevout is spent or not in the chain{hint}", USAGE)
+                    printer.problem(line, f"a prevout is spent or not in the chain{hint}", USAGE)
+                elif any(report.spend.prevouts) or report.verdict.rejection or line.item is not None:
+                    printer.report(report)
+                    problem = f"some prevouts are not given, and {chain.absence.message}"
+                    printer.problem(line, problem, chain.absence.exit_code)
+                else:
+                    problem = f"no prevouts are given, and {chain.absence.message}"
+                    printer.bad_line(line, problem, chain.absence.exit_code)
     except UnreadableFile as error:
         raise Failure(str(error), USAGE) from None
-    if not report.counts:
+    if not printer.counts:
         raise Failure(f"{file} holds no transactions", USAGE)
-    click.echo(", ".join(f"{count} {word.lower()}" for word, count in report.counts.items()), err=True)
-    raise click.exceptions.Exit(report.status)
+    printer.finish()
+    raise click.exceptions.Exit(printer.status)
 
 
-class _Report:
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+class _Printer:
+    def __init__(self, as_json: bool, hints: Hints) -> None:
+        from validator.spends import wording
+
+        self._as_json, self._hints, self._wording = as_json, hints, wording
+        self._encode = json.JSONEncoder(check_circular=False).encode
+        self._said: set[str] = set()  # of the present record
+        self._said_at = 0
+        self._left_unchecked = False
         self.counts: Counter[str] = Counter()
         self.status = DONE
 
-    def verdict(self, number: int, verdict: "Verdict") -> None:
-        self.counts[_WORDS[verdict.valid]] += 1
-        if verdict.valid is False:
+    @cached_property
+    def _inspector(self) -> "Inspector":
+        from validator.spends.inspector import Inspector
+
+        return Inspector(hints=self._hints)
+
+    def report(self, report: "Report") -> None:
+        line, valid = report.line, report.verdict.valid
+        self.counts[self._wording.WORDS[valid]] += 1
+        diagnoses = {}
+        if valid is False:
             self.status = max(self.status, INVALID)
+            diagnoses = self._inspector.diagnoses(report)
+        elif report.unchecked:
+            self._left_unchecked = True
+        if report.relay and not report.relay.allowed:
+            report = self._inspector.with_relay_advice(report)
         if self._as_json:
-            print(json.dumps(verdict.to_json() | {"line": number}), flush=True)
+            facts = report.verdict.to_json()
+            for index, diagnosis in diagnoses.items():
+                facts["inputs"][index]["diagnosis"] = diagnosis.to_json()
+            facts |= {"line": line.number, "item": line.item} | self._wording.chain_facts(report)
+            _write(self._encode(facts))
         else:
-            print(*_describe(number, verdict), sep="\n", flush=True)
+            _write("\n  ".join(self._describe(report, diagnoses)))
+        if report.warning:
+            self.problem(line, report.warning, DONE)
 
-    def bad_line(self, number: int, problem: str, status: int) -> None:
+    def _describe(self, report: "Report", diagnoses: "dict[int, Diagnosis]") -> list[str]:
+        verdict = report.verdict
+        lines = [f"{place_of(report.line)}: {to_hex(verdict.txid)} {self._wording.WORDS[verdict.valid]}"]
+        if verdict.rejection and not (
+            report.next_block and report.next_block.reason == verdict.rejection.reason
+        ):
+            lines.append(str(verdict.rejection))
+        for index, (valid, error, detail) in enumerate(verdict.inputs):
+            if not valid:
+                lines.append(f"input {index}: {error}: {detail}")
+            if index in diagnoses:
+                causes, _, hint = diagnoses[index]
+                lines += [f"  {text}" for text in (*(cause.text for cause in causes), hint) if text]
+        return [*lines, *self._wording.chain_lines(report)]
+
+    def bad_line(self, record: Record, problem: str, status: int) -> None:
         self.counts["not judged"] += 1
-        self.problem(number, problem, status)
+        self.problem(record, problem, status)
         if self._as_json:
-            facts = {"txid": None, "valid": None, "error": problem, "line": number}
-            print(json.dumps({**facts, "inputs": []}), flush=True)
+            facts = {
+                "txid": None,
+                "valid": None,
+                "error": problem,
+                "line": record.number,
+                "item": record.item,
+            }
+            _write(self._encode({**facts, "inputs": []}))
 
-    def problem(self, number: int, problem: str, status: int) -> None:
+    def problem(self, record: Record, problem: str, status: int) -> None:
+        """What many transactions of one block or array share is said of the first alone."""
         self.status = max(self.status, status)
-        click.echo(f"line {number}: {problem}", err=True)
+        if self._said_at != record.number:
+            self._said_at, self._said = record.number, set()
+        if problem not in self._said:
+            self._said.add(problem)
+            click.echo(f"{place_of(record)}: {problem}", err=True)
+
+    def finish(self) -> None:
+        if self._left_unchecked and not self._as_json:
+            _write(self._wording.NOT_CHECKED)
+        click.echo(", ".join(f"{count} {word.lower()}" for word, count in self.counts.items()), err=True)
 
 
-def _describe(number: int, verdict: "Verdict") -> Iterator[str]:
-    from script.hashes import to_hex
-
-    yield f"line {number}: {to_hex(verdict.txid)} {_WORDS[verdict.valid]}"
-    if verdict.rejection:
-        yield f"  {verdict.rejection}"
-    for index, (valid, error, detail) in enumerate(verdict.inputs):
-        if not valid:
-            yield f"  input {index}: {error}: {detail}"
+def _write(text: str) -> None:
+    sys.stdout.write(text + "\n")
+    sys.stdout.flush()

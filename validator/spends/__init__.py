@@ -1,1 +1,4 @@
-"""Single transactions with the outputs that they spend: read from text or found in the chain, and judged."""
+"""Explains single transactions: reads them as people hold them, judges them, and says what is wrong.
+
+The rules themselves are in `script`, `consensus` and `policy`. Nothing here changes a chain or a pool.
+"""

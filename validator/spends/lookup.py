@@ -1,8 +1,10 @@
-"""Finding what transactions spend in a stored chain."""
+"""Finding transactions, and what they spend, in a stored chain."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from script.block import Block
 from script.coin import Coin
@@ -13,7 +15,16 @@ from validator.chain.chain import Chain
 from validator.chain.tree import Entry
 from validator.consensus.effects import block_effects, coins_of_inputs
 from validator.consensus.spending import script_flags_for
+from validator.spends.answers import Outlook
 from validator.spends.spend import Spend
+
+if TYPE_CHECKING:
+    from validator.mempool.admission import Admission
+
+
+class Located(NamedTuple):
+    raw: bytes
+    block: bytes | None  # its hash; None in the pool
 
 
 class NotStored(Exception):
@@ -23,8 +34,14 @@ class NotStored(Exception):
 class SpendSource(Protocol):
     """All that the commands on spends ask of a chain."""
 
-    def unspent(self, outpoint: bytes) -> TxOut | None:
-        """The output, if it is unspent at the tip."""
+    def outlook(self, tx: Transaction, ancestors: Sequence[Transaction]) -> Outlook:
+        """See `outlook.outlook`."""
+
+    def locate(self, txid: bytes) -> Located | None:
+        """From the pool, or from the txid index if there is one."""
+
+    def height_of(self, block_hash: bytes) -> int | None:
+        """None unless the block is in the validated chain."""
 
     def block_spends(self, height: int) -> list[Spend]:
         """The transactions after the coinbase of a validated block, under its flags. Raises NotStored."""
@@ -32,16 +49,35 @@ class SpendSource(Protocol):
     def block_hash(self, height: int) -> bytes:
         """Of a block whose spends were found."""
 
+    def coinbase(self, height: int) -> Transaction:
+        """Of a block whose spends were found."""
+
 
 class StoredSpends:
-    """A SpendSource over a chain that is open in this process."""
+    """A SpendSource over a chain that is open in this process. Its pool is empty, with Core's defaults."""
 
-    def __init__(self, chain: Chain) -> None:
-        self._chain = chain
+    def __init__(self, chain: Chain, locate: Callable[[bytes], Located | None] = lambda _: None) -> None:
+        self._chain, self._locate = chain, locate
 
-    def unspent(self, outpoint: bytes) -> TxOut | None:
-        coin = self._chain.coin(outpoint)
-        return _output(Coin.parse(coin)) if coin else None
+    @cached_property
+    def _admission(self) -> "Admission":
+        from validator.mempool.admission import Admission
+        from validator.mempool.pool import Mempool
+        from validator.policy.options import PoolOptions
+
+        return Admission(Mempool(self._chain.view, time.time, PoolOptions()), self._chain.scripts)
+
+    def outlook(self, tx: Transaction, ancestors: Sequence[Transaction]) -> Outlook:
+        from validator.spends.outlook import outlook
+
+        return outlook(self._admission, tx, ancestors)
+
+    def locate(self, txid: bytes) -> Located | None:
+        return self._locate(txid)
+
+    def height_of(self, block_hash: bytes) -> int | None:
+        entry = self._chain.view.lookup(block_hash)
+        return entry.height if entry and self._chain.view.is_active(entry) else None
 
     def block_spends(self, height: int) -> list[Spend]:
         chain = self._chain
@@ -52,6 +88,9 @@ class StoredSpends:
 
     def block_hash(self, height: int) -> bytes:
         return self._chain.active[height].hash
+
+    def coinbase(self, height: int) -> Transaction:
+        return Block.parse(self._chain.read_block(self._chain.active[height])).transactions[0]
 
 
 def check_validated(height: int, tip_height: int) -> None:
@@ -81,22 +120,6 @@ def stored_spend(source: SpendSource, txid: bytes, height: int) -> Spend:
         if spend.tx.txid == txid:
             return spend
     raise NotStored(f"no transaction after the coinbase of block {height} has txid {to_hex(txid)}")
-
-
-class PrevoutFinder:
-    """Looks among the unspent outputs and, given a height, among those that the block there spent."""
-
-    def __init__(self, source: SpendSource, height: int | None = None) -> None:
-        self._source = source
-        spends = [] if height is None else source.block_spends(height)
-        self._spent = {
-            point: prevout
-            for spend in spends
-            for point, prevout in zip(spend.tx.outpoints, spend.prevouts, strict=True)
-        }
-
-    def prevouts(self, tx: Transaction) -> list[TxOut | None]:
-        return [self._spent.get(point) or self._source.unspent(point) for point in tx.outpoints]
 
 
 def _output(coin: Coin) -> TxOut:

@@ -1,6 +1,6 @@
 """A transaction with the outputs that it spends, and the verdict on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ from validator.consensus.rejection import Rejection
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, MAX_MONEY, check_transaction
 
 _PLACEHOLDER = TxOut(0, b"")
+
+# `verify_input`, or something that ends as it does
+Verify = Callable[[Machine, SignatureHasher, int], None]
 
 
 @dataclass(frozen=True)
@@ -60,15 +63,18 @@ class Verdict(NamedTuple):
             "txid": to_hex(self.txid),
             "valid": self.valid,
             "error": self.rejection.reason if self.rejection else None,
-            "inputs": [verdict._asdict() for verdict in self.inputs],
+            "inputs": [
+                {"valid": valid, "error": error, "detail": text} for valid, error, text in self.inputs
+            ],
         }
 
 
-def judge(spend: Spend, verifier: Verifier | None = None) -> Verdict:
+def judge(spend: Spend, verifier: Verifier | None = None, verify: Verify = verify_input) -> Verdict:
     """Every rule that needs no chain: CheckTransaction, the amounts, and each input's script.
 
     Whether the prevouts exist, are unspent and are old enough, and whether lock times have passed, is not
-    judged. Many calls are faster with one `verifier`, which remembers parsed keys.
+    judged. A coinbase has no script to run. Many calls are faster with one `verifier`, which remembers
+    parsed keys.
     """
     tx = spend.tx
     rejection = _broken_rule(spend)
@@ -77,7 +83,7 @@ def judge(spend: Spend, verifier: Verifier | None = None) -> Verdict:
         return Verdict(tx.txid, [NOT_RUN] * len(tx.outpoints), rejection)
     machine, hasher = Machine(spend.flags, verifier), spend.hasher()
     inputs = [
-        _judge_input(machine, hasher, index) if prevout else NO_PREVOUT
+        _judge_input(verify, machine, hasher, index) if prevout else VALID if tx.is_coinbase else NO_PREVOUT
         for index, prevout in enumerate(spend.prevouts)
     ]
     return Verdict(tx.txid, inputs, rejection)
@@ -96,9 +102,9 @@ def _broken_rule(spend: Spend) -> Rejection | None:
     return None
 
 
-def _judge_input(machine: Machine, hasher: SignatureHasher, index: int) -> InputVerdict:
+def _judge_input(verify: Verify, machine: Machine, hasher: SignatureHasher, index: int) -> InputVerdict:
     try:
-        verify_input(machine, hasher, index)
+        verify(machine, hasher, index)
     except ScriptError as error:
         return InputVerdict(False, error.code.name, error.code.value)
     except PrevoutsMissing:

@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from script.block import Block
 from script.hashes import from_hex, to_hex
 from script.transaction import Transaction, TxOut
 from validator.chain.stats import UtxoStats
 from validator.consensus.networks import COIN, Network
 from validator.consensus.spending import script_flags_for
 from validator.node.rpc.client import RpcClient
-from validator.spends.lookup import check_validated
+from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.spends.answers import Outlook
+from validator.spends.lookup import Located, check_validated
 from validator.spends.spend import Spend
 
 HASHES_A_BATCH = 10_000
@@ -27,10 +30,33 @@ class RemoteChain:
     def height(self) -> int:
         return int(self._client.call("getblockcount"))
 
-    def unspent(self, outpoint: bytes) -> TxOut | None:
-        index = int.from_bytes(outpoint[32:], "little")
-        facts = self._client.call("gettxout", to_hex(outpoint[:32]), index)
-        return _output(facts) if facts else None
+    def outlook(self, tx: Transaction, ancestors: Sequence[Transaction]) -> Outlook:
+        texts = [each.serialize().hex() for each in ancestors]
+        return Outlook.from_json(self._client.call("getoutlook", tx.serialize().hex(), texts))
+
+    def locate(self, txid: bytes) -> Located | None:
+        facts = self._if_found("getrawtransaction", to_hex(txid), 1)
+        if facts is None:
+            return None
+        return Located(
+            bytes.fromhex(facts["hex"]), from_hex(facts["blockhash"]) if "blockhash" in facts else None
+        )
+
+    def height_of(self, block_hash: bytes) -> int | None:
+        facts = self._if_found("getblockheader", to_hex(block_hash))
+        return facts["height"] if facts and facts["confirmations"] > 0 else None
+
+    def coinbase(self, height: int) -> Transaction:
+        (raw,) = self.blocks(range(height, height + 1))
+        return Block.parse(raw).transactions[0]
+
+    def _if_found(self, method: str, *params: object) -> Any:
+        try:
+            return self._client.call(method, *params)
+        except RpcError as error:
+            if error.code != ErrorCode.NOT_FOUND:
+                raise
+            return None
 
     def block_spends(self, height: int) -> list[Spend]:
         check_validated(height, self.height)

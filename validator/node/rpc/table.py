@@ -17,6 +17,7 @@ from validator.node.rpc import (
     mining,
     network,
     orphans,
+    outlook,
     peer_lists,
     process,
     progress,
@@ -63,6 +64,7 @@ SECTIONS = {
     ],
     "Rawtransactions": [
         *submission.CALLS,
+        *outlook.CALLS,
         *transactions.CALLS,
         *signing.CALLS,
     ],
