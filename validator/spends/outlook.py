@@ -21,7 +21,7 @@ from validator.consensus.rejection import Rejection
 from validator.consensus.spending import has_few_sigops, script_flags_for
 from validator.consensus.transactions import MAX_MONEY, check_transaction, is_final
 from validator.mempool.admission import Admission
-from validator.mempool.entry import POOL_HEIGHT, Entry
+from validator.mempool.entry import POOL_HEIGHT, PoolEntry
 from validator.mempool.pool import Mempool
 from validator.mempool.proposal import Proposal
 from validator.mempool.screening import Screening
@@ -135,7 +135,7 @@ def _behind(ancestor: Transaction, refusal: Refusal) -> Answer:
 
 def _missing_fee(pool: Mempool, tx: Transaction, ancestors: list[Transaction]) -> int | None:
     """The least more that passes every rule on fees, found by asking those rules. None if no fee would."""
-    screening, earlier = Screening(pool), dict[bytes, Entry]()
+    screening, earlier = Screening(pool), dict[bytes, PoolEntry]()
     try:
         for each in [*ancestors, tx]:
             candidate = screening.examine(each, b"", earlier, may_replace=True)

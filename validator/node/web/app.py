@@ -15,6 +15,7 @@ from validator.node.web.framing import MAX_BODY_BYTES
 from validator.node.web.messages import Request, Response
 
 if TYPE_CHECKING:
+    from validator.node.web.explorer import Explorer
     from validator.node.web.metrics import Metrics
     from validator.node.web.page import StatusPage
 
@@ -61,13 +62,15 @@ class App:
             from validator.node.web.rest import answer_rest
 
             return await answer_rest(request, self._context)
-        if path not in ("/", "/metrics"):
+        if path not in ("/", "/metrics") and not path.startswith("/block/"):
             return Response(HTTPStatus.NOT_FOUND)
         if request.method not in ("GET", "HEAD"):
             return Response(HTTPStatus.METHOD_NOT_ALLOWED, b"JSONRPC server handles only POST requests")
         over_loopback = _is_loopback(request.client.host)
-        if path == "/":
-            return self._page.render() if over_loopback and _names_loopback(request) else _NOT_LOOPBACK
+        if path != "/metrics":
+            if not (over_loopback and _names_loopback(request)):
+                return _NOT_LOOPBACK
+            return self._page.render() if path == "/" else await self._explorer.answer(request)
         # Metrics are only numbers, so other hosts get them too if they are allowed to connect.
         if over_loopback and not _names_loopback(request):
             return _NOT_LOOPBACK
@@ -89,6 +92,12 @@ class App:
         from validator.node.web.page import StatusPage
 
         return StatusPage(self._context.node)
+
+    @cached_property
+    def _explorer(self) -> "Explorer":
+        from validator.node.web.explorer import Explorer
+
+        return Explorer(self._context)
 
     @cached_property
     def _metrics(self) -> "Metrics":
