@@ -309,7 +309,8 @@ def open_block_files(paths: Path | Iterable[Path], cleanup: ExitStack, scratch: 
 def _in_folder(folder: Path) -> list[BlockFile]:
     numbers = list(numbered_files(folder, "blk"))
     if not (paths := sorted(folder.glob("blk*.dat"))):
-        hint = f"; did you mean {folder / 'blocks'}?" if (folder / "blocks").is_dir() else ""
+        below = [*folder.glob("blocks/"), *sorted(folder.glob("*/blocks/"))]
+        hint = f"; did you mean {' or '.join(map(str, below))}?" if below else ""
         if packed := min(folder.glob("blk*.dat.*"), default=None):
             hint = f"; compressed files, such as {packed.name}, must each be named"
         raise UnreadableInput(f"{folder} has no blk*.dat files{hint}")

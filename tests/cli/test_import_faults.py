@@ -197,3 +197,10 @@ def test_a_small_file_that_unpacks_to_gibibytes_stops_early(load, kind):
     with files_limited_to(20 << 20):
         height, faults = load(bomb)
     assert height == 30 and "are not a block, and were not read" in faults
+
+
+@pytest.mark.parametrize("given", ["core", "core/regtest"])
+def test_a_data_directory_is_answered_with_its_blocks_folder(tmp_path, given):
+    (blocks := tmp_path / "core/regtest/blocks").mkdir(parents=True)
+    done = t4node("import", tmp_path / given, "--network=regtest", "--datadir", tmp_path / "node", status=2)
+    assert f"did you mean {blocks}?" in done.stderr
