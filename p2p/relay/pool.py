@@ -31,6 +31,8 @@ class Pooled(Protocol):
 
 
 class Pool(Protocol):
+    """What relay may read of the pool, and how it offers transactions to it."""
+
     @property
     def by_txid(self) -> Mapping[bytes, Pooled]: ...
     @property

@@ -4,20 +4,23 @@ import os
 import resource
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from p2p.address import Address
+from script.block import block_hash
+from script.hashes import to_hex
 from storage.errors import Damaged, StorageError
 from tests.support.cli import command_line, t4node, t4node_json
 from tests.support.forge import BASE, assert_at, churn, feed, framed, raws
-from tests.support.running import free_port, running
+from tests.support.running import free_port, running, wait_until
 from validator.chain.chain import Chain
 from validator.chain.workers import WorkerDied
 from validator.consensus.networks import REGTEST
 from validator.node.blockserver import serve_blocks
 from validator.node.node import PeerSettings
+from validator.node.rpc.errors import RpcError
 from validator.node.sync import Ending, sync_chain
 
 OLD = churn(BASE, 8, width=400)
@@ -131,6 +134,23 @@ def test_a_damaged_block_that_a_reorganisation_must_undo_is_fetched_again(tmp_pa
             result = sync_chain(chain, PeerSettings([Address.parse(address, 0)]))
             assert (result.outcome, result.stats.blocks_fetched) == (Ending.DONE, 6), result.problem
             assert_at(chain, NEW)
+
+
+def test_a_call_that_damage_keeps_from_moving_the_tip_says_so_and_its_advice_works(tmp_path):
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, OLD.line())
+    damage(tmp_path, "blk*", OLD.parent.raw)
+    target = to_hex(block_hash(OLD.parent.raw))
+    with running(tmp_path, "--workers=0") as node, closing(node.client()) as client:
+        with pytest.raises(RpcError, match=f"{target}.* is damaged.*reconsiderblock"):
+            client.call("invalidateblock", target)
+        wait_until(lambda: "is damaged" in (client.call("getsyncinfo")["sync_cause"] or ""))
+        client.call("reconsiderblock", target)
+        with serve_blocks(REGTEST, raws(OLD)) as server:
+            client.call("addnode", str(server.address), "onetry")
+            wait_until(lambda: client.call("getsyncinfo")["sync_state"] == "current")
+        client.call("invalidateblock", target)
+        assert client.call("getblockcount") == OLD.height - 2
 
 
 def test_a_lost_block_file_is_fetched_again(tmp_path):

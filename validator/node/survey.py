@@ -58,6 +58,8 @@ class PeerSurvey(Part):
 
         answered = list(filter(self._headers.caught_up, peers))
         standing = self._among(answered, missing, damaged) if answered else self._alone(peers)
+        if damaged and not answered and standing.state is State.WAITING:
+            standing = Standing(State.WAITING, f"{standing.cause}; and {_name_damage(damaged)}")
         if standing.is_problem and any(map(self._headers.is_undecided, peers)):
             return Standing(State.HEADERS)
         return standing
@@ -111,10 +113,7 @@ class PeerSurvey(Part):
         if outvoted or (not informed and any(map(on_invalid_chain, peers))):
             return self._blocked()
         if damaged:
-            return self._short(
-                f"the stored {min(damaged, key=lambda entry: entry.height)} is damaged, and no peer has it; "
-                f"{REBUILD_ADVICE}, and then sync again"
-            )
+            return self._short(f"{_name_damage(damaged)}, and then sync again")
         if informed and all(map(self._downloader.sent_bad_copy, informed)) and missing != ():
             return self._short("the connected peers send bad copies of the next block")
         if informed and all(map(self._cannot_serve_its_chain, informed)):
@@ -240,6 +239,11 @@ class PeerSurvey(Part):
             # Two that agree with us are kept, in case nobody does better.
             return None if peer in self.witnesses()[:2] else "it has nothing that we lack"
         return None
+
+
+def _name_damage(damaged: list[Entry]) -> str:
+    first = min(damaged, key=lambda entry: entry.height)
+    return f"the stored {first} is damaged; if no peer has it, {REBUILD_ADVICE}"
 
 
 def _name_bodiless(entries: tuple[Entry, ...]) -> str:

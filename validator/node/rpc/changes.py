@@ -6,6 +6,7 @@ from collections.abc import Callable
 from script.block import Header
 from script.encoding import DecodeError
 from script.hashes import to_hex
+from storage.errors import REBUILD_ADVICE
 from validator.chain.chain import Chain
 from validator.chain.submit import Submission
 from validator.chain.tasks import Task, Value
@@ -83,6 +84,17 @@ async def _change(context: Context, mark: Callable[[Entry], None], entry: Entry)
         mark(entry)
         context.node.downloader.replan()
         await _effect_on(entry, context.node)
+        if (obstacle := context.chain.obstacle) and not _is_in_place(entry, context.chain):
+            cure = (
+                "call reconsiderblock, so that a peer can supply a good copy, and then try again"
+                if obstacle.failed
+                else "the tip goes on once a peer has supplied a good copy"
+            )
+            raise RpcError(
+                ErrorCode.DATABASE,
+                f"The stored {obstacle} is damaged and bars the way; {cure}. "
+                f"If no peer has one, {REBUILD_ADVICE}",
+            )
 
 
 async def _effect_on(entry: Entry, node: Node) -> None:
