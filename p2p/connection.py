@@ -171,14 +171,16 @@ class Connection:
         return self._peer.has_output or not self._peer.ready  # or the transport may have a handshake
 
     def _gather(self) -> bytearray:
-        """Many small messages go out in one system call."""
-        data = bytearray(self._transport.take_handshake())
+        """Many small messages go out in one system call, unless they are slow to make."""
+        data, deadline = bytearray(self._transport.take_handshake()), trio.current_time() + limits.TIME_SLICE
         while self._transport.can_send and len(data) < _CHUNK:
             if (message := self._engine.next_outgoing(self._peer)) is None:
                 break
             frame = self._transport.frame(message)
             self._peer.sent_by_command[message.command] += len(frame)
             data += frame
+            if trio.current_time() > deadline:
+                break
         return data
 
     def _report(self) -> None:

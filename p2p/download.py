@@ -48,6 +48,7 @@ class Downloader(Part):
         self._block_size = _FIRST_BLOCK_SIZE  # of late, for a new peer to begin with
         self._best_offer: Entry | None = None  # the best chain that a peer is supplying
         self._best_source: Source | None = None
+        self._screened_bytes = 0
         self._offered: dict[Entry, Peer] = {}  # blocks whose effect a peer is waiting for
         self._at_rest: Entry | None = None  # with this tip, no peer had a block that we lack
         headers.on_shown.append(self._on_shown)
@@ -204,7 +205,8 @@ class Downloader(Part):
             raise Malformed("a block message without a block")
         chain, source = self._chain, self._sources[peer]
         entry = chain.lookup(hash_of(block))
-        if entry is None and self._headers.has_enough_work(block[:HEADER_SIZE]):
+        has_room = self._screened_bytes < limits.DOUBTFUL_BYTES
+        if entry is None and has_room and self._headers.has_enough_work(block[:HEADER_SIZE]):
             self._screen(source, block)
             return False
         if entry is None or entry not in source.owed:
@@ -228,6 +230,7 @@ class Downloader(Part):
 
         def done(refusal: BodyRefusal | None, reason: str) -> None:
             finished.append(True)
+            self._screened_bytes -= len(block)
             try:
                 if refusal:
                     self.block_refused(peer, f"it sent a bad copy of a block: {reason}", refusal)
@@ -239,6 +242,7 @@ class Downloader(Part):
                 peer.drop(error)
 
         peer.hold("screening", lambda: finished)
+        self._screened_bytes += len(block)
         self._chain.screen(block, done)
 
     def _on_pushed(self, source: Source, block: bytes) -> None:
@@ -251,6 +255,8 @@ class Downloader(Part):
         is_near = entry.height <= tip.height + limits.PUSHED_BLOCK_REACH
         if (may_count and is_near) or entry in chain.damaged or self.flights.holders(entry):
             if not chain.wants(entry):  # the copy that is queued may be a bad one
+                if chain.queued_bytes >= limits.DOUBTFUL_BYTES:
+                    return
                 source.peer.hold("a second copy", lambda: chain.has_settled(entry))
             if entry in source.begged:
                 self._stats.blocks_fetched += 1

@@ -97,6 +97,7 @@ STALL_DISTANCE = 1_024  # a peer that holds up a download longer than this is dr
 STALL_TIMEOUT, MAX_STALL_TIMEOUT = 2.0, 64.0  # ...after this wait, which doubles with each
 DIRECT_FETCH_AGE = 20  # of our tip, in block intervals
 DIRECT_FETCH_BLOCKS = 16
+DOUBTFUL_BYTES = 8 * MIB  # of unasked blocks being screened; and in the queue, for a second copy to join it
 PUSHED_BLOCK_REACH = 288  # above our tip, for a block that we did not ask for
 
 # The address book.

@@ -19,6 +19,8 @@ PUSHING_PEERS = 3  # asked to send new blocks unannounced
 SOURCES_PER_BLOCK = 3  # peers asked for one block's missing transactions at a time
 BLOCKS_PER_PEER = 16
 REACH = 2  # above the tip. Further on, the pool is unlikely to help
+_USUAL_BYTES = 100_000  # a compact block of 16,000 transactions has fewer
+_SURCHARGE_BYTES = 200  # of transactions to parse, count as one message of chatter
 
 
 class CompactReceiver(Part):
@@ -58,11 +60,12 @@ class CompactReceiver(Part):
                 del self._partial[peer, entry]
 
     def _on_cmpctblock(self, peer: Peer, payload: bytes) -> bool:
-        block = encoding.parse_cmpctblock(payload)
-        entry = self._headers.take_announced(peer, header_of(block.salt))
+        # Core heeds no header of a message that does not decode, but a long one is dear for us to parse.
+        block = encoding.parse_cmpctblock(payload) if len(payload) <= _USUAL_BYTES else None
+        entry = self._headers.take_announced(peer, header_of(payload))
         if entry is None or not self._chain.wants(entry):
             # If it was asked, it has now answered, and must not be waited for.
-            if known := self._chain.lookup(block_hash(block.salt)):
+            if known := self._chain.lookup(block_hash(payload)):
                 self._downloader.forget(peer, known)
             return False
         tip, flights = self._chain.tip, self._downloader.flights
@@ -75,6 +78,9 @@ class CompactReceiver(Part):
             elif entry.work > tip.work:
                 self._headers.take(peer, [entry.header])
             return False
+        if block is None:
+            peer.surcharge = len(payload) // _SURCHARGE_BYTES
+            block = encoding.parse_cmpctblock(payload)
         if peer in holders or (len(holders) < SOURCES_PER_BLOCK and len(flights.of(peer)) < BLOCKS_PER_PEER):
             return self._start(peer, entry, block, list(holders))
         # Others are being asked, but if we have all of it, nobody need be waited for.
@@ -110,7 +116,9 @@ class CompactReceiver(Part):
         entry = self._chain.lookup(encoding.blocktxn_block(payload))
         if entry is None or (peer, entry) not in self._partial:
             return False
+        peer.surcharge = len(payload) // _SURCHARGE_BYTES  # one that does not decode could be sent again
         rest = encoding.parse_blocktxn(payload)
+        peer.surcharge = 0
         try:
             if (partial := self._partial[peer, entry]) is None:
                 raise Misbehaviour("it sent transactions for a compact block that could not be rebuilt")

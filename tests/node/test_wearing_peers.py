@@ -114,3 +114,34 @@ async def test_a_full_node_keeps_a_named_peer_that_misbehaves(net, autojump_cloc
         await trio.sleep(1)
         assert len(node.peers) == kept
         assert not kept or "bad copies" in node.standing.cause
+
+
+async def test_dear_answers_leave_others_a_turn(net, autojump_clock):
+    """Without its witnesses, a block of megabytes may make an answer of a few hundred bytes."""
+    async with net.node(blocks=OLD, serving=True) as node:
+        puppet, read, reads = await net.caller(node), node.peer_view.read_block, []
+
+        def read_slowly(entry, witness):
+            autojump_clock.jump(2 * limits.TIME_SLICE)
+            reads.append(node.engine.stats.bytes_sent)
+            return read(entry, witness)
+
+        node.peer_view.read_block = read_slowly
+        await puppet.send(messages.inventory("getdata", messages.INV_BLOCK, [block_hash(OLD[1])] * 5))
+        await puppet.drain()
+        assert len(set(reads)) == 5
+
+
+@pytest.mark.parametrize("header_is_known", [True, False])
+async def test_few_unasked_copies_of_a_block_are_kept_at_once(net, autojump_clock, header_is_known):
+    junk = grow(RECENT, 1)[-1][:80] + b"\xff" * 3_000_000
+    async with net.node(blocks=RECENT) as node:
+        for _ in range(20):
+            await (await net.caller(node)).drain()
+        if header_is_known:
+            node.chain.accept_header(junk)
+        screened = []
+        node.peer_view.screen = lambda block, done: screened.append(block)
+        for peer in node.peers:
+            node.engine.receive(peer, Message("block", junk))
+        assert len(screened) + node.chain.queued_bytes // len(junk) <= 6

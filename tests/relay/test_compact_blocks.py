@@ -145,3 +145,11 @@ async def test_a_peer_owes_nothing_once_it_has_sent_a_compact_block_that_we_no_l
             await s.ask("invalidateblock", to_hex(block.hash))
         await after(peer, compact(block))
         assert (await s.ask("getpeerinfo"))[0]["inflight"] == []
+
+
+async def test_a_long_compact_block_that_we_do_not_want_is_not_parsed(stage, monkeypatch):
+    async with stage(blocks=1) as s:
+        peer = await s.peer()
+        monkeypatch.delattr(encoding, "parse_cmpctblock")
+        await after(peer, Message("cmpctblock", s.view.tip.header + bytes(200_000)))
+        assert (await s.ask("getpeerinfo"))[0]["synced_headers"] == 1
