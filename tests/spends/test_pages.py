@@ -12,7 +12,9 @@ def test_the_library_page(monkeypatch):
     assert attempted and not failed
 
 
-def test_the_commands_on_the_scripts_page():
+def test_the_commands_on_the_scripts_page(monkeypatch, tmp_path):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("T4NODE_DATADIR", str(tmp_path))
     examples = re.findall(
         r"```console\n\$ t4node (.*?)\n(.*?)```", (ROOT / "docs/scripts.md").read_text(), re.S
     )
