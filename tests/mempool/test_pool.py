@@ -135,29 +135,28 @@ async def test_an_invalidation_in_turns_goes_block_by_block(desk, monkeypatch, w
         assert await d.ask("getrawmempool") == [d.name(tx) for tx in (parent, children[2], children[1])]
 
 
-async def test_blocks_go_on_while_transactions_come_back(desk, monkeypatch):
+async def test_the_tip_waits_while_transactions_come_back_and_calls_go_on(desk, monkeypatch):
     monkeypatch.setattr(follower, "BATCH_BYTES", 1)
     async with desk() as d:
-        beaten, mined, kept = d.spend(0), d.spend(1), d.spend(2)
-        block = await d.mine(beaten, mined, kept)
-        d.add(d.add(beaten))
-        child = d.add(kept, fee=500)
+        longer = [await d.mine() for _ in range(3)]
+        await d.ask("invalidateblock", longer[0])
+        await d.mine(parent := d.spend(0))
+        child = d.add(parent, fee=500)
         prepare, paused, go_on = d.admission.prepare, trio.Event(), trio.Event()
 
-        async def pause_after_the_first(batch):
-            if batch and batch[0].txid == mined.txid:
-                paused.set()
-                await go_on.wait()
+        async def prepare_when_told(batch):
+            paused.set()
+            await go_on.wait()
             await prepare(batch)
 
-        monkeypatch.setattr(d.admission, "prepare", pause_after_the_first)
-        await d.ask("invalidateblock", block)
-        await paused.wait()
-        assert beaten.txid in d.pool.by_txid
-        await d.mine(d.spend(0, fee=2000), mined)
-        assert await d.ask("getblockcount") == 121 and d.node.follower.is_reorganising
-        go_on.set()
-        assert await d.ask("getrawmempool") == [d.name(kept), d.name(child)]
+        monkeypatch.setattr(d.admission, "prepare", prepare_when_told)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(d.ask, "reconsiderblock", longer[0])
+            await paused.wait()
+            assert await d.ask("getbestblockhash") == longer[1]
+            go_on.set()
+            assert await d.ask("getrawmempool") == [d.name(parent), d.name(child)]
+        assert await d.ask("getbestblockhash") == longer[2]
 
 
 async def test_stopping_loses_nothing_that_was_yet_to_come_back(desk, monkeypatch):

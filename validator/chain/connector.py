@@ -60,7 +60,7 @@ class Connector:
     def waiting(self) -> bool:
         """Only a worker's reply, or a listener's leave, can bring it further."""
         rewind = self._rewind
-        return not self._pipeline.empty or bool(rewind and (rewind.waiting or self._events.holds_rewind))
+        return not self._pipeline.empty or bool(rewind and (rewind.waiting or self._events.holds_tip))
 
     # The path of a block, in order. It arrives in the inbox, or is read back from disk.
 
@@ -82,7 +82,8 @@ class Connector:
 
     def take_results(self) -> None:
         self._pipeline.receive()
-        for ticket in self._pipeline.verdicts():
+        verdicts = self._pipeline.verdicts()
+        while not self._events.holds_tip and (ticket := next(verdicts, None)):
             self._conclude(ticket)
         self._pipeline.issue(self._admit)
 
@@ -237,7 +238,7 @@ class Connector:
                 self._advance()
             elif self._utxos.tip is rewind.obstacle:
                 self._meet_damage(self._utxos.tip)
-            elif should_pause() or self._events.holds_rewind:
+            elif should_pause() or self._events.holds_tip:
                 return
             elif parts := rewind.take():
                 self._disconnect(parts)

@@ -71,7 +71,7 @@ class Subscription:
     _events: "Events"
     _listener: Listener | None
     needs: Need
-    holds_rewind: bool = False  # while it is set, no further block is disconnected
+    holds_tip: bool = False  # while it is set, no further block is connected or disconnected
 
     def cancel(self) -> None:
         if self._listener is not None:
@@ -107,8 +107,8 @@ class Events:
         return needs
 
     @property
-    def holds_rewind(self) -> bool:
-        return any(subscription.holds_rewind for subscription in self.subscriptions)
+    def holds_tip(self) -> bool:
+        return any(subscription.holds_tip for subscription in self.subscriptions)
 
     def tell(self, event: Event) -> None:
         for listener in self.listeners.copy():  # a listener may cancel itself

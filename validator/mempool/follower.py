@@ -31,7 +31,8 @@ class Follower:
     """Between a disconnection and the end of its reorganisation, the pool may spend coins that are gone.
 
     That end comes once the chain has settled and the transactions of the blocks that left have been offered
-    to the pool. If those are many, `take_back_in_turns` offers them, and blocks may come and go meanwhile.
+    to the pool. If those are many, `take_back_in_turns` offers them while the tip stands still, since what
+    comes back depends on the tip.
     """
 
     def __init__(self, admission: Admission) -> None:
@@ -40,7 +41,7 @@ class Follower:
         self.on_block: list[Callable[[int, list[PoolEntry]], None]] = []
         self._disconnected: OrderedDict[bytes, bytes] = OrderedDict()  # by txid, the last mined first
         self._disconnected_bytes = self._invalidated = self._work_to_beat = 0
-        self._is_taking_back, self._backlog = False, trio.Event()
+        self._backlog = trio.Event()
         # As in Core, those that have come back are joined to the children that awaited them only at the end.
         self._returned: dict[PoolEntry, None] = {}
         self._lost_again: list[PoolEntry] = []
@@ -57,24 +58,25 @@ class Follower:
         """Waits for a large reorganisation and works it off, with its scripts in a worker."""
         await self._backlog.wait()
         self._backlog, turns = trio.Event(), Turns()
-        while self._is_taking_back and self._disconnected:
+        while self._disconnected:
             batch = list(self._next_batch())
             await self._admission.prepare(batch)
             for tx in batch:
-                if not self._is_taking_back or next(reversed(self._disconnected), None) != tx.txid:
-                    break  # the chain has moved
                 self._offer(tx, take_back=True)
                 await turns.share()
         self.finish()
 
-    def finish(self, take_back: bool = True) -> None:
-        """Do at once whatever is left of Core's MaybeUpdateMempoolForReorg."""
-        if not self._is_taking_back:
-            return
+    def finish(self) -> None:
+        """Do at once whatever `take_back_in_turns` has left."""
+        if self._subscription.holds_tip:
+            self._settle_at_once(take_back=True)
+
+    def _settle_at_once(self, take_back: bool) -> None:
+        """Core's MaybeUpdateMempoolForReorg."""
         while self._disconnected:
             self._offer(Transaction.parse(next(reversed(self._disconnected.values()))), take_back)
         self._join_and_prune()
-        self._is_taking_back = self._subscription.holds_rewind = False
+        self._subscription.holds_tip = False
         self._pool.in_step.set()
 
     def _ask_for_contents(self) -> None:
@@ -89,7 +91,7 @@ class Follower:
             self._disconnect(event)
         elif isinstance(event, Settled):
             self._invalidated = 0
-            if self.is_reorganising:
+            if self.is_reorganising and not self._subscription.holds_tip:
                 self._settle(take_back=True)
         else:
             return
@@ -102,7 +104,6 @@ class Follower:
         mined = [entry for txid in txids if (entry := pool.by_txid.get(txid))]
         if txids:
             pool.remove_for_block(mined, txids, event.contents.spends)
-            self._drop_orphans()
         for listener in self.on_block:
             listener(event.entry.height, mined)
         for txid in txids if self._disconnected else ():
@@ -112,10 +113,8 @@ class Follower:
             self._settle(take_back=True)
 
     def _disconnect(self, event: Disconnected) -> None:
-        if self._is_taking_back or not self.is_reorganising:
-            self._is_taking_back, self._work_to_beat = False, event.entry.work
         if not self.is_reorganising:
-            self._pool.in_step = trio.Event()
+            self._pool.in_step, self._work_to_beat = trio.Event(), event.entry.work
         self._pool.updates += 1
         # Nothing is parsed yet, as the new branch holds most of these again.
         for index, txid in reversed(list(enumerate(event.contents.txids))):
@@ -125,15 +124,14 @@ class Follower:
             self._offer(Transaction.parse(next(iter(self._disconnected.values()))), take_back=False)
         if event.entry.failed:  # by the operator's word, and then Core settles the pool block by block
             self._invalidated += 1
-            self._subscription.holds_rewind = True
             self._settle(take_back=self._invalidated <= MAX_INVALIDATED_BLOCKS)
 
     def _settle(self, take_back: bool) -> None:
-        self._is_taking_back = True
         if take_back and self._disconnected_bytes > BATCH_BYTES:
+            self._subscription.holds_tip = True
             self._backlog.set()
         else:
-            self.finish(take_back)
+            self._settle_at_once(take_back)
 
     def _next_batch(self) -> Iterator[Transaction]:
         size = 0
@@ -158,11 +156,11 @@ class Follower:
             self._pool.remove_with_descendants(self._spenders_of(tx.txid, len(tx.outputs)), Removal.REORG)
         self._drop_orphans()
 
-    def _note_removal(self, entry: PoolEntry, why: Removal) -> None:
+    def _note_removal(self, entry: PoolEntry, _: Removal) -> None:
+        """One that came back may be replaced by another, if blocks of two branches have left."""
         if entry in self._returned:
             del self._returned[entry]
-            if why is not Removal.BLOCK:
-                self._lost_again.append(entry)
+            self._lost_again.append(entry)
 
     def _drop_orphans(self) -> None:
         """The pool could not remove these with their parents, to which they were not joined yet."""
