@@ -4,7 +4,7 @@ import os
 import re
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from script.block import header_of
@@ -106,6 +106,12 @@ class FlatFiles:
         if not (path := numbered_path(self.directory, self.prefix, number)).exists():
             raise Damaged(f"{path} is missing")
         raise Damaged(f"the {size} bytes at offset {offset} of {path} do not match their checksum")
+
+    def too_short_for(self, locations: Iterable[bytes]) -> list[Path]:
+        """The files that are missing, or that end before one of these records does."""
+        ends = {number: offset + size for number, offset, size, _ in map(_LOCATION.unpack, sorted(locations))}
+        paths = {numbered_path(self.directory, self.prefix, number): end for number, end in ends.items()}
+        return [path for path, end in paths.items() if not path.exists() or path.stat().st_size < end]
 
     def read_part(self, location: bytes, start: int, end: int) -> bytes:
         """Unchecked, and short if the file is short or missing: the caller needs a checksum of its own."""

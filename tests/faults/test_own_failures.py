@@ -160,9 +160,22 @@ def test_a_lost_block_file_is_fetched_again(tmp_path):
     where = "--network=regtest", "--workers=0", "--datadir", tmp_path
     assert "is damaged" in t4node("export", tmp_path / "out.blk", *where, status=3).stderr
     with serve_blocks(REGTEST, raws(OLD)) as server:
-        t4node("sync", "--repair", f"--connect={server.address}", *where)
+        warning = "blk00000.dat is missing or cut short; run `t4node sync --repair`"
+        assert warning in t4node("sync", "--repair", f"--connect={server.address}", *where).stderr
+        assert "cut short" not in t4node("sync", f"--connect={server.address}", *where).stderr
     t4node("export", tmp_path / "out.blk", *where)
     assert (tmp_path / "out.blk").read_bytes() == framed(OLD.line())
+
+
+@pytest.mark.parametrize(("name", "cure"), [("blk00000.dat", "--repair"), ("rev00000.dat", "t4node rebuild")])
+def test_a_file_that_is_cut_short_is_named_before_anything_reads_it(tmp_path, name, cure):
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, OLD.line())
+        assert not list(chain.store.losses(chain.active))
+        file = tmp_path / "regtest/blocks" / name
+        os.truncate(file, file.stat().st_size - 1)
+        (loss,) = chain.store.losses(chain.active)
+    assert name in loss and cure in loss
 
 
 def test_damaged_undo_data_stops_a_reorganisation_and_blames_no_block(tmp_path):

@@ -1,6 +1,6 @@
 """A network's stored state, opened: the parts, and the order in which they are committed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,8 @@ from storage.index import BlockIndex
 from validator.chain.inspection import BLOCKS, inspect
 from validator.chain.tree import Entry, HeaderTree
 from validator.consensus.networks import NETWORKS, REGTEST, Network
+
+_SAMPLE_STEP = 32  # a full file holds more blocks than this
 
 
 class Store:
@@ -76,6 +78,17 @@ class Store:
             raise LookupError(f"{entry} has never been connected")
         with _naming(entry, "the undo data of ", REBUILD_ADVICE):
             return split_coins(self.undo.read(entry.undo))
+
+    def losses(self, active: Sequence[Entry]) -> Iterator[str]:
+        """Name the files that a sample of the chain shows to be missing or cut. It reads no record."""
+        sample = active[:0:-_SAMPLE_STEP]
+        for files, locations, cure in (
+            (self.blocks, [e.body for e in sample if e.body], "run `t4node sync --repair`"),
+            (self.undo, [e.undo for e in sample if e.undo], REBUILD_ADVICE),
+        ):
+            if lost := files.too_short_for(locations):
+                others = f", as are {len(lost) - 1} more" if lost[1:] else ""
+                yield f"{lost[0]} is missing or cut short{others}; {cure}"
 
     def write_undo(self, entry: Entry, coins: list[bytes]) -> None:
         entry.undo = self.undo.append_joined(coins)

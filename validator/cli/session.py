@@ -37,6 +37,8 @@ def writing(settings: "Settings | NodeSettings", to_height: int | None = None) -
     """The chain, for a command that extends it: with progress, rejections logged and its status published."""
     with Chain(settings.datadir, settings.network, settings.workers, settings.dbcache) as chain:
         chain.height_limit = to_height
+        for loss in chain.store.losses(chain.active):
+            log.warning("%s", loss)
         status = StatusPublisher(chain)
         status.publish(sync_status="starting", last_error=None)
         try:
