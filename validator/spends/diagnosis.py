@@ -91,7 +91,7 @@ class _Search:
         """Of the first signature that fits none of the keys, or else of the first."""
         signings = [(sig, self._signing(attempt, sig)) for sig in attempt.sigs if sig]
         with suppress(_OutOfGuesses):
-            signings.sort(key=lambda pair: self._signer(*pair, attempt.keys) is not None)
+            signings.sort(key=lambda pair: self._signer(pair[0], pair[1], attempt.keys) is not None)
         signing = signings[0][1]
         digest = signing.digest()
         return Message(attempt.step, signing.version, digest, signing.fields()) if digest else None

@@ -72,7 +72,9 @@ class Inquiry:
         self._ranks: dict[bytes, int | None] = {}
         self._count = 0
         self._parse = lru_cache(maxsize=2 * MAX_ANCESTORS)(Transaction.parse)
-        self._stored_height = lru_cache(maxsize=2)(lambda source, block: source.height_of(block))
+        self._stored_height = lru_cache(maxsize=2)(
+            lambda block: (chain := source()) and chain.height_of(block)
+        )
         self._block = lru_cache(maxsize=2)(self._read_block)
 
     def __iter__(self) -> Iterator[Record]:
@@ -87,7 +89,7 @@ class Inquiry:
         """The transaction that a txid names, if the chain or its pool has it."""
         if not named.txid or not (source := self._source()):
             return None
-        height = self._height_of(source, named.block)
+        height = self._height_of(named.block)
         if height is not None and (spend := self._block(height).spends.get(named.txid)):
             tx, block = spend.tx, source.block_hash(height)
             line = Line(named.number, tx, tx.serialize(), None, {}, named.item, block)
@@ -108,17 +110,17 @@ class Inquiry:
 
     def _report(self, line: Line, source: "SpendSource", may_read_ahead: bool) -> Report:
         tx, given = line.tx, self._given(line)
-        if confirmed := self._confirmed(line, source, line.block):
+        if confirmed := self._confirmed(line, line.block):
             return confirmed
         view = source.outlook(tx, self._ancestors(tx))
         if not all(view.prevouts):
             found = None if all(given) else source.locate(tx.txid)
-            if found and (confirmed := self._confirmed(line, source, found.block)):
+            if found and (confirmed := self._confirmed(line, found.block)):
                 return confirmed
             if may_read_ahead and self._rank_ancestors(line, view, source):
                 view = source.outlook(tx, self._ancestors(tx))
         known = [coin or prevout for coin, prevout in zip(view.prevouts, given, strict=True)]
-        if (height := self._height_of(source, line.block)) is not None:
+        if (height := self._height_of(line.block)) is not None:
             spent = self._block(height).spent
             known = [prevout or spent.get(point) for point, prevout in zip(tx.outpoints, known, strict=True)]
         # A transaction whose coins this chain lacks may belong to another, so its locks decide nothing.
@@ -145,8 +147,8 @@ class Inquiry:
 
     # Confirmed transactions
 
-    def _height_of(self, source: "SpendSource", block: bytes | None) -> int | None:
-        height = self._stored_height(source, block) if block else None
+    def _height_of(self, block: bytes | None) -> int | None:
+        height = self._stored_height(block) if block else None
         return self._height if height is None else height
 
     def _read_block(self, height: int) -> _Block:
@@ -156,9 +158,9 @@ class Inquiry:
         spent = {point: out for s in spends for point, out in zip(s.tx.outpoints, s.prevouts, strict=True)}
         return _Block({s.tx.txid: s for s in [Spend(source.coinbase(height), [None]), *spends]}, spent)
 
-    def _confirmed(self, line: Line, source: "SpendSource", block: bytes | None) -> Report | None:
+    def _confirmed(self, line: Line, block: bytes | None) -> Report | None:
         """It is judged under its block's flags, with the witness that was given, whichever the block has."""
-        height = self._height_of(source, block)
+        height = self._height_of(block)
         if height is None or not (stored := self._block(height).spends.get(line.tx.txid)):
             return None
         spend = Spend(line.tx, stored.prevouts, stored.flags)

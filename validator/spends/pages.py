@@ -57,7 +57,7 @@ def trace_page(
         prevout=report.spend.prevouts[index],
         valid=False if trace.error else report.verdict.valid,
         conclusion=conclusion(inspection),
-        remarks=list(remarks(inspection)),
+        remarks=list(filter(None, [*remarks(inspection), report.warning and f"Note: {report.warning}."])),
         message=message,
         links=links,
         data=data,

@@ -104,6 +104,8 @@ def conclusion(inspection: Inspection) -> str:
         word = "undecided" if report.verdict.valid is None else "INVALID"
         why = ": ".join(filter(None, _other_fault(inspection)))
         return f"{word}, although the scripts of input {index} pass: {why}"
+    if report.next_block and not report.next_block.allowed:
+        return "valid only with the prevouts that were given: this chain does not hold them unspent"
     if not trace.steps:
         return "valid: no script runs, as this witness version has no rules yet"
     if trace.steps[-1].action == COMMITMENT:

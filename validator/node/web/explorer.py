@@ -177,6 +177,8 @@ def _stepping(
     report = Report(
         Line(0, tx, b"", None, {}), spend, verdict, confirmed_at=entry.height if is_active else None
     )
+    if not is_active:
+        report = report._replace(warning="its block is not in the validated chain, so it is judged alone")
     try:
         if spend.prevouts[index] is None:
             raise PrevoutsMissing
