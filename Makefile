@@ -74,7 +74,7 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.soak
 
 odd-messages: $(VENV)/.dev
-	T4NODE_ODD_SEEDS=200 $(BIN)/pytest tests/relay/test_odd_messages.py
+	T4NODE_ODD_SEEDS=200 $(BIN)/pytest tests/relay/test_odd_messages.py tests/node/test_erratic_peers.py
 
 crowd: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.crowd

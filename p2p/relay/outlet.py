@@ -103,9 +103,12 @@ class Outlet(Part):
         if audience.backlog:
             batch = min(USUAL_BATCH + len(audience.backlog) // 1_000 * 5, LARGEST_BATCH)
             items = self._news(peer, audience, exact=trusted or len(audience.backlog) <= LONG_BACKLOG)
-            due = iter(list(islice(items, None if trusted else batch)))
-            while part := list(islice(due, limits.MAX_INVENTORY)):
-                peer.send(messages.items_message("inv", part))
+            due, most = list(islice(items, None if trusted else batch)), limits.MAX_INVENTORY
+            parts = [messages.items_message("inv", due[at : at + most]) for at in range(0, len(due), most)]
+            if len(parts) > 1:  # a whole pool would overflow the queue
+                peer.answer(iter(parts), requests=len(due))
+            elif parts:
+                peer.send(parts[0])
 
     def describe(self, peer: Peer) -> dict[str, object]:
         audience = self._audiences.get(peer) or _Audience(sequence=0)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from p2p import messages
+from p2p import limits, messages
 from p2p.messages import INV_TX, INV_WITNESS_TX, INV_WTX, Message
 from p2p.relay import intake
 from p2p.relay.outlet import LONG_BACKLOG, USUAL_BATCH
@@ -244,3 +244,12 @@ async def test_only_so_much_is_parsed_ahead_however_many_peers_send(stage, monke
         for peer in peers:
             await peer.drain()
         assert pooled_before == [0, 1, 2, 3] and len(s.pool.by_txid) == 4
+
+
+async def test_a_pool_longer_than_the_send_queue_is_listed_whole(stage, monkeypatch):
+    async with stage("mempool") as s:
+        peer, txs = await s.peer(), [s.add(n) for n in range(10)]
+        await after(peer, Message("mempool"))
+        monkeypatch.setattr(limits, "MAX_INVENTORY", 2)
+        monkeypatch.setattr(limits, "SEND_QUEUE_BYTES", 600)
+        assert sorted(await heard(s, peer, "inv")) == sorted((INV_WTX, tx.wtxid) for tx in txs)
