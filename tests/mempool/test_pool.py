@@ -180,6 +180,13 @@ async def test_a_refused_transaction_leaves_no_table_of_its_outputs_behind(desk)
         assert reasons == {"min relay fee not met"} and held < 12_000
 
 
+async def test_no_script_runs_for_a_package_that_is_too_large(desk):
+    async with desk() as d:
+        package = [d.spend(n, fee=50_000, padding=60_000).serialize().hex() for n in range(2)]
+        assert (await d.ask("testmempoolaccept", package))[0]["package-error"] == "package-too-large"
+        assert not d.node.chain.scripts  # it has no receipt
+
+
 async def test_a_reorganisation_drops_what_is_no_longer_due(desk):
     async with desk() as d:
         block = await d.mine()

@@ -204,6 +204,8 @@ class Graph:
             weight_at_this_rate = weight_at_this_rate + weight if same_rate else weight
             last_fee, last_weight = fee, weight
             entries = tuple([members[number] for number in numbers])
+            if len(entries) == 1:  # the same numbers, in objects that exist already
+                fee, weight = entries[0].modified_fee, entries[0].adjusted_weight
             rank = _rank(fee, weight, weight_at_this_rate, max([entry.txid for entry in entries]))
             for entry in entries:
                 entry.rank = rank

@@ -119,6 +119,7 @@ class FullNode(Node):
 
     async def prepare_for(self, transactions: Sequence[Transaction]) -> None:
         """Have a worker run their scripts, and wait out a reorganisation. The pool can then judge them."""
+        await self.pool.until_in_step()  # or their coins may not be found, and their scripts run on the loop
         await self.admission.prepare(transactions)
         await self.pool.until_in_step()
 

@@ -17,8 +17,8 @@ from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.scripts import has_valid_opcodes
 from validator.node.rpc.values import expect, parse_amount
 from validator.policy.fees import fee_at, virtual_size
-from validator.policy.packages import MAX_PACKAGE_COUNT, is_a_tree
-from validator.policy.refusal import Category
+from validator.policy.packages import MAX_PACKAGE_COUNT, check_package, is_a_tree
+from validator.policy.refusal import Category, Refusal
 
 Facts = dict[str, Any]
 
@@ -62,7 +62,7 @@ async def testmempoolaccept(
     max_rate = _fee_rate(maxfeerate)
     package = [_decode_member(text) for text in rawtxs]
     admission = context.node.admission
-    await context.node.prepare_for(package)
+    await _prepare(context, package)
     if len(package) > 1:
         refusal, outcomes = admission.test_package(package)
     else:
@@ -105,7 +105,7 @@ async def submitpackage(
     if not is_a_tree(txs):
         message = "package topology disallowed. not child-with-parents or parents depend on each other."
         raise RpcError(ErrorCode.VERIFY, message)
-    await context.node.prepare_for(txs)
+    await _prepare(context, txs)
     result = context.node.admission.accept_package(txs, max_rate or None)
     for tx in txs:
         _announce(context, tx)
@@ -115,6 +115,15 @@ async def submitpackage(
         "tx-results": {to_hex(tx.wtxid): {"txid": to_hex(tx.txid), **_fate(tx, result)} for tx in txs},
         "replaced-transactions": [to_hex(txid) for txid in sorted(replaced)],
     }
+
+
+async def _prepare(context: Context, package: list[Transaction]) -> None:
+    """No worker, which blocks need too, is kept busy with a package that is refused for its shape."""
+    try:
+        check_package(package)
+    except Refusal:
+        package = []
+    await context.node.prepare_for(package)
 
 
 def _fate(tx: Transaction, result: PackageOutcome) -> Facts:
