@@ -91,6 +91,15 @@ async def test_a_follower_that_calls_us_is_no_reason_to_wait_for_headers(net, au
         assert "callers that serve no blocks" in node.standing.cause
 
 
+async def test_a_full_node_that_calls_and_is_behind_us_is_named_as_a_follower(net, autojump_clock):
+    async with net.node(blocks=MAIN, serving=True) as node:
+        caller = await net.caller(node)
+        await caller.expect("getheaders")
+        await caller.send(messages.Message("headers", b"\x00"))
+        await node.until(lambda: not node.standing.is_busy)
+        assert node.standing.state is State.WAITING and "callers that follow us" in node.standing.cause
+
+
 async def test_reconsidering_a_block_in_mid_sync_goes_on_at_once(net, autojump_clock):
     async with net.node(net.server(MAIN).address, blocks=MAIN[:50]) as node:
         await node.until(lambda: node.chain.tree.best_header.height == 220)
@@ -98,6 +107,7 @@ async def test_reconsidering_a_block_in_mid_sync_goes_on_at_once(net, autojump_c
         node.downloader.replan()
         await trio.sleep(1)
         assert (node.standing.state, node.chain.tip.height) == (State.BLOCKED, 39)
+        assert str(entry) in node.standing.cause
         node.chain.reconsider(entry)
         node.downloader.replan()
         assert node.standing.state is State.BLOCKS

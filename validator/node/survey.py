@@ -135,6 +135,9 @@ class PeerSurvey(Part):
             hours = self._tip_age() / 3_600
             return self._short(f"the tip is {hours:,.0f} hours old by our clock, and no peer has a later one")
         if not vouched and tip.parent and not self.witnesses():
+            if all(peer.inbound for peer in peers):
+                why = "the only peers are callers that follow us, so nobody can confirm the tip"
+                return Standing(State.WAITING, "; ".join([why, *self._errors()]))
             return self._short(f"no peer confirms the tip: {self._best_of(informed)}")
         return Standing(State.CURRENT, _name_bodiless(missing), missing)
 
@@ -191,8 +194,18 @@ class PeerSurvey(Part):
         )
 
     def _blocked(self) -> Standing:
-        rejection = self._node.last_invalid or "rejected earlier"
+        rejection = self._node.last_invalid or self._marked_earlier()
         return Standing(State.BLOCKED, f"the peers' chain goes on with an invalid block: {rejection}")
+
+    def _marked_earlier(self) -> str:
+        """No reason is stored for a block, and `invalidateblock` gives none."""
+        tip, tree = self._chain.tip, self._chain.tree
+        for peer in self._node.peers:
+            if (end := peer.best) and end.failed and end.height > tip.height:
+                first = tree.ancestor(cast(Entry, end), tip.height + 1)
+                if first.failed and first.parent is tip:
+                    return f"{first}, which was rejected earlier or given to invalidateblock"
+        return "one that was rejected earlier or given to invalidateblock"
 
     # Looking for better peers
 
