@@ -75,16 +75,15 @@ class FilterServer(Part):
         first = self._chain.ancestor(stop, start)
         return [first, *self._chain.path(first, stop)]
 
-    # A block is indexed only after its ancestors, so the last of a range vouches for the rest.
-
     def _cfilters(self, filters: Filters, start: int, stop: Entry) -> Iterator[Message]:
+        # A block is indexed only after its ancestors, so the last of a range vouches for the rest.
         for entry in self._span(start, stop) if filters.link(stop) else ():
             if encoded := filters.filter(entry):
                 yield _message("cfilter", entry, compact_size(len(encoded)) + encoded)
 
     def _cfheaders(self, filters: Filters, start: int, stop: Entry) -> Iterator[Message]:
-        if filters.link(stop):
-            links = _links(filters, self._span(max(start - 1, 0), stop))
+        entries = self._span(max(start - 1, 0), stop)
+        if len(links := _links(filters, entries)) == len(entries):
             previous = links.pop(0)[1] if start else bytes(32)
             yield _message("cfheaders", stop, previous + _listed([filter_hash for filter_hash, _ in links]))
 

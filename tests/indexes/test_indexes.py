@@ -132,3 +132,28 @@ def test_import_builds_them_and_a_damaged_one_can_be_deleted(tmp_path):
     with opened(tmp_path) as (chain, indexes):
         indexes.catch_up()
         assert_holds(chain, indexes, OLD)
+
+
+def test_damage_that_is_met_in_use_names_the_same_cure(tmp_path):
+    written = {hash256(bytes([n])): bytes(100) for n in range(200)}
+    store = rows.RowStore(tmp_path)
+    store.add(written)
+    store.close(b"mark")
+    rows.RowStore(tmp_path).close(b"mark")  # opening turns the log into a table
+    (table,) = tmp_path.glob("*.ldb")
+    data = bytearray(table.read_bytes())
+    data[len(data) // 2] ^= 1
+    table.write_bytes(data)
+    store = rows.RowStore(tmp_path)
+    with pytest.raises(StorageError, match=r"delete .*, which is then built again"):
+        list(map(store.get, written))
+    store.close(b"mark")
+
+
+def test_an_index_that_is_deleted_while_in_use_does_not_pass_for_an_empty_one(tmp_path):
+    store = rows.RowStore(tmp_path / "index")
+    assert store.get(b"key") is None
+    shutil.rmtree(tmp_path / "index")
+    with pytest.raises(StorageError, match="deleted while in use"):
+        store.get(b"key")
+    store.close(store.mark)

@@ -1,5 +1,6 @@
 """One index's database, behind a buffer that a thread writes out."""
 
+import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from operator import itemgetter
@@ -24,12 +25,12 @@ class RowStore:
     def __init__(self, path: Path) -> None:
         try:
             survey = Survey(path, _MARK)
+            path.mkdir(parents=True, exist_ok=True)
+            self._database = Database(survey, max_file_size=32 << 20, write_buffer_size=16 << 20)
         except StateDamaged as error:
-            cure = f"delete {path}, which is then built again, or {REBUILD_ADVICE}"
-            raise StorageError(f"{error.args[0]}; {cure}") from None
-        path.mkdir(parents=True, exist_ok=True)
-        self._database = Database(survey, max_file_size=32 << 20, write_buffer_size=16 << 20)
+            raise _with_cure(error, path) from None
         sync_directory(path.parent)
+        self._lock = str(path / "LOCK")
         self.mark = survey.mark  # the last that was given
         self._buffer: Rows = {}
         self._buffer_bytes = 0
@@ -38,7 +39,14 @@ class RowStore:
         self._write: Future[None] | None = None
 
     def get(self, key: bytes) -> bytes | None:
-        return self._buffer.get(key) or self._leaving.get(key) or self._database.get(key)
+        try:
+            row = self._buffer.get(key) or self._leaving.get(key) or self._database.get(key)
+        except StateDamaged as error:
+            raise _with_cure(error, self._database.path) from None
+        # LevelDB also says "not found" when its files have gone.
+        if row is None and not os.path.exists(self._lock):
+            raise StorageError(f"{self._database.path} was deleted while in use; restart to build it again")
+        return row
 
     def add(self, rows: Rows, large_bytes: int = 0) -> None:
         self._buffer |= rows
@@ -70,8 +78,11 @@ class RowStore:
         self._leaving = {}
 
     def _wait(self) -> None:
-        if self._write:
-            self._write.result()
+        try:
+            if self._write:
+                self._write.result()
+        except StateDamaged as error:
+            raise _with_cure(error, self._database.path) from None
 
     def close(self, mark: bytes) -> None:
         try:
@@ -80,3 +91,9 @@ class RowStore:
         finally:
             self._thread.shutdown()
             self._database.close()
+
+
+def _with_cure(error: StateDamaged, path: Path) -> StorageError:
+    """A rebuild validates the whole chain again, which one damaged index does not call for."""
+    cure = f"with the node stopped, delete {path}, which is then built again, or {REBUILD_ADVICE}"
+    return StorageError(f"{error.args[0]}; {cure}")
