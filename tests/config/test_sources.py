@@ -5,6 +5,7 @@ import re
 import subprocess
 from ipaddress import ip_network
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +16,8 @@ from validator.cli.config.kinds import ConfigError
 from validator.cli.config.resolve import KNOWN, read_configuration, resolve
 from validator.cli.config.sources import Sources
 from validator.cli.config.unhonoured import HARMLESS, REFUSED, names
+from validator.cli.peers import peers_to_sync_from
+from validator.consensus.networks import REGTEST
 from validator.node.settings import NodeSettings
 
 
@@ -143,6 +146,9 @@ def test_the_network(launch, arguments, conf, network):
         ("-regtest -maxmempool=4", "", "at least 5 MB"),
         ("-testnet4 -testactivationheight=csv@5", "", "only be used with regtest"),
         ("-regtest -proxy=127.0.0.1:9050", "", "does not implement -proxy"),
+        ("-regtest", "proxy=0\nproxy=127.0.0.1:9050", "does not implement -proxy"),
+        ("-regtest -proxy=0", "proxy=127.0.0.1:9050", "does not implement -proxy"),
+        ("-regtest -settings=private.json", "", "does not implement -settings"),
         ("-regtest", "prune=550", "does not implement -prune"),
         ("-regtest", "onlynet=onion", "does not implement -onlynet"),
         ("-regtest", "[regtest]\nwallet=", "does not implement -wallet"),
@@ -156,6 +162,34 @@ def test_refusals_name_their_cause(launch, arguments, conf, complaint):
 
 def test_a_refused_option_may_be_turned_off_and_a_harmless_one_changes_nothing(launch):
     assert launch("-prune=0 -noproxy -listenonion=0 -dns -keypool=1 -assumevalid=00 -logips") == launch()
+
+
+def test_a_negation_overrules_the_files_proxy(launch):
+    assert launch("-noproxy -nosettings", "regtest=1\nproxy=127.0.0.1:9050") == launch()
+
+
+@pytest.mark.parametrize("named", ["a" * 56 + ".onion", "node.example", "10.0.0.1"])
+def test_naming_any_address_of_ours_keeps_the_real_one_back(launch, named):
+    assert launch().peers.discover_address
+    assert not launch(f"-externalip={named}").peers.discover_address
+    assert launch(f"-externalip={named} -discover").peers.discover_address
+
+
+def test_sync_dials_only_as_the_file_allows(tmp_path):
+    def peers(conf, *connect):
+        (tmp_path / "bitcoin.conf").write_text(f"prune=550\n[regtest]\n{conf}")
+        settings = SimpleNamespace(datadir=tmp_path, network=REGTEST)
+        return list(map(str, peers_to_sync_from(connect, settings)))
+
+    assert peers("") == []
+    assert peers("connect=127.0.0.1\ndnsseed=0") == ["127.0.0.1:18444"]
+    assert peers("connect=127.0.0.1", "127.0.0.1:5") == peers("connect=0", "127.0.0.1:5") == ["127.0.0.1:5"]
+    for conf in ("connect=0", "noconnect=1", "dnsseed=0", "networkactive=0"):
+        with pytest.raises(ConfigError, match="turns off the search for peers"):
+            peers(conf)
+    for conf in ("proxy=127.0.0.1:9050", "onlynet=onion", "dns=0"):
+        with pytest.raises(ConfigError, match="not safe to ignore"):
+            peers(conf, "127.0.0.1:5")
 
 
 def test_a_file_that_another_would_hide_stops_the_start(launch, tmp_path):

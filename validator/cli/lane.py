@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from validator.cli.options import Settings, common_options
 from validator.cli.output import DONE, ENVIRONMENT, INVALID, Failure, show
-from validator.cli.peers import connect_option, parse_connect
+from validator.cli.peers import connect_option, peers_to_sync_from
 from validator.consensus.networks import NETWORKS
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def command(
     for message in filter(misuses.get, misuses):
         raise click.UsageError(message)
 
-    source = Files(blocks) if blocks else Peers(parse_connect(connect, settings.network))
+    source = Files(blocks) if blocks else Peers(peers_to_sync_from(connect, settings))
     lower = [other for other in lanes.values() if on_the_way and other is not lane]
     plan = Plan(lane, source, lower, window or DEFAULT_WINDOW)
     # On a terminal, the progress bar takes the place of lines that are meant for a harness.

@@ -8,7 +8,7 @@ from validator.cli.config.kinds import work
 from validator.cli.indexing import index_options, keeping_indexes
 from validator.cli.options import Settings, common_options, option, to_height_option
 from validator.cli.output import DONE, ENVIRONMENT, INVALID, Failure, show
-from validator.cli.peers import connect_option, parse_connect
+from validator.cli.peers import connect_option, peers_to_sync_from
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def command(
     """
     from validator.cli.session import StopRequest, writing
 
-    peers = parse_connect(connect, settings.network)
+    peers = peers_to_sync_from(connect, settings)
     started = time.monotonic()
     with StopRequest() as stop, writing(settings, to_height) as session:
         # These load while the workers start.

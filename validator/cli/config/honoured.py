@@ -83,7 +83,7 @@ PEERS = [
     _switch("whitelistrelay", "Whitelisted peers get `relay` (on).", "peers.whitelist_relay"),
     _switch("whitelistforcerelay", "Whitelisted peers get `forcerelay`.", "peers.whitelist_force_relay"),
     Option("externalip", "IP[:PORT]", "Tell peers that this is our address.", many=True),
-    _switch("discover", "Tell peers the address at which they see us (on).", "peers.discover_address"),
+    _switch("discover", "Tell peers where they see us (on, unless -externalip).", "peers.discover_address"),
     _switch("blocksonly", "Take no transactions from peers.", "peers.relay_transactions", is_off),
     _switch("networkactive", "Start with connections allowed (on).", "peers.network_active"),
     _switch("v2transport", "Encrypt connections with BIP324 (on).", "peers.v2_transport"),

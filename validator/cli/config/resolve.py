@@ -172,6 +172,8 @@ def _peers(fields: Fields, sources: Sources, network: Network, listen_by_default
     relays = fields.setdefault("relay_transactions", True)
     fields.setdefault("whitelist_relay", relays)
     fields.setdefault("dns_seed", not alone)
+    # Whoever names an address, even one that we cannot announce, does not want another given away.
+    fields.setdefault("discover_address", not sources.values("externalip"))
     return PeerOptions(
         **fields,
         connect=() if named == ["0"] else _each(sources, "connect", address),

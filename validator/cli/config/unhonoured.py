@@ -14,7 +14,7 @@ HARMLESS = {
     ),
     "They tune Core's caches, threads and files.": (
         "blockreconstructionextratxn blocksxor dbbatchsize fastprune maxreceivebuffer maxsendbuffer "
-        "maxsigcachesize rpcthreads rpcworkqueue settings"
+        "maxsigcachesize rpcthreads rpcworkqueue"
     ),
     "They are Core's checks of itself.": (
         "checkaddrman checkblockindex checkblocks checklevel checkmempool rpcdoccheck"
@@ -33,11 +33,17 @@ HARMLESS = {
     ),
 }
 
-REFUSED = {
+# These bear on any command that dials a peer.
+REFUSED_ROUTES = {
     "Connections are made directly, over IPv4 and IPv6.": (
         "i2psam listenonion onion onlynet privatebroadcast proxy torcontrol"
     ),
     "Names are always looked up.": "nodns",
+}
+
+REFUSED = {
+    **REFUSED_ROUTES,
+    "Put its options in bitcoin.conf.": "settings",
     "Peers are grouped by address, not by a map.": "asmap",
     "Upload is not limited.": "maxuploadtarget",
     "It is not offered to peers.": "peerbloomfilters txreconciliation",
@@ -51,17 +57,20 @@ REFUSED = {
     "There is no such interface.": "capturemessages ipcbind",
     "Signet is not supported.": "signet signetchallenge signetseednode",
 }
+_REPEATABLE = ("onlynet", "proxy")  # Core follows every value, so a 0 hides no other
 
 
 def names(table: dict[str, str]) -> list[str]:
     return [name.removeprefix("no") for listed in table.values() for name in listed.split()]
 
 
-def check_none_is_refused(sources: Sources) -> None:
-    for reason, listed in REFUSED.items():
+def check_none_is_refused(sources: Sources, refused: dict[str, str] = REFUSED) -> None:
+    for reason, listed in refused.items():
         for name in listed.split():
             if name.startswith("no"):
                 asked = not sources.switch(name[2:], True)
+            elif name in _REPEATABLE:
+                asked = any(value != "0" for value in sources.values(name))
             else:
                 asked = sources.value(name) not in (None, "0")
             if asked:
