@@ -1,7 +1,7 @@
 """Each mistake, planted in each script type where it can occur."""
 
 import json
-from itertools import product
+from itertools import islice, product
 
 import pytest
 from btclib_secp256k1 import xonly
@@ -14,6 +14,8 @@ from script.taproot import leaf_hash, tweak_hash
 from script.templates import pay_to_pubkey_hash
 from script.trace import trace_input
 from script.transaction import Transaction, TxOut
+from tests.differential.harness import case_from, tapes
+from tests.differential.targets import Spending
 from tests.support.data import SPENDS, data_path
 from tests.support.scripts import (
     BARE,
@@ -32,9 +34,12 @@ from tests.support.scripts import (
     tweaked,
 )
 from validator.spends.diagnosis import diagnose
+from validator.spends.inquiry import Inquiry
+from validator.spends.inspector import Inspector
 from validator.spends.reader import read_spends
-from validator.spends.records import Hints
+from validator.spends.records import Hints, Line
 from validator.spends.spend import Spend
+from validator.spends.trace_view import TraceText, trace_json
 
 A, B, C = KEYS[1:]
 ROOT = b"r" * 32
@@ -273,3 +278,17 @@ def test_no_real_spend_gets_a_diagnosis(name):
         hasher = spend.hasher()
         for index in range(len(line.prevouts)):
             assert diagnose(spend, index, trace_input(hasher, index, CONSENSUS, range(0), 0)) is None
+
+
+def test_any_generated_spend_can_be_explained():
+    inspector = Inspector(range(50), 8)
+    for case in map(case_from, islice(tapes("explain"), 600)):
+        if isinstance(case, Spending):
+            line = Line(
+                1, Transaction.parse(case.data), case.data, [TxOut(*out) for out in case.prevouts], {}
+            )
+            inspection = inspector.inspect(Inquiry(iter([]), lambda: None).report(line), 0)
+            lines, facts = list(TraceText(80).lines(inspection)), trace_json(inspection)
+            assert max(map(len, lines)) <= 80
+            assert facts["input_valid"] == inspection.report.verdict.inputs[0].valid
+            assert not (facts["input_valid"] and facts["diagnosis"])

@@ -19,6 +19,7 @@ from script.transaction import (
     serialize_output,
     serialize_witness,
 )
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.scripts import NESTED_P2WSH, Draft, Program, asm
 from validator.spends import inquiry
 from validator.spends.reader import read_spends
@@ -125,7 +126,7 @@ def test_each_form_gives_the_same_spend_however_it_is_saved(read, name):
     for text in (TEXTS[name], folded(TEXTS[name], 64), folded(TEXTS[name], 75)):
         for saved in (text, "\ufeff" + text.replace("\n", "\r\n") + "\r\n\r\n"):
             assert [(line.raw, line.prevouts) for line in read(saved)] == [(RAW, [SPENT])]
-        assert [line.raw for line in read(f"{text}\n{text}\n")] == [RAW, RAW]
+        assert [line.raw for line in read(f"# two\n```json\n{text}\n{text}\n```")] == [RAW, RAW]
 
 
 def test_bytes_and_bare_hex(read):
@@ -202,6 +203,20 @@ def test_a_raw_block(run, stored, tmp_path):
     } == {True}
     assert run("trace", tmp_path / "block", *options).stdout.endswith("confirmed at height 101\nvalid\n")
     assert run("verify-tx", tmp_path / "block", status=2).stderr.count("there is no chain") == 1
+
+
+@needs_bitcoind
+def test_what_core_really_prints(run, stored, tmp_path):
+    chain, _ = stored
+    with running_bitcoind(tmp_path / "core") as core:
+        core.submit(chain.blocks[1:102])
+        block = core.rpc("getblock", core.rpc("getbestblockhash"), 3)
+        decoded = core.rpc("decodepsbt", TEXTS["psbt base64"])
+    assert run("verify-tx", json.dumps(block, default=float)).stderr == "11 valid\n"
+    for tx in block["tx"]:
+        del tx["hex"]
+    assert run("verify-tx", json.dumps(block, default=float)).stderr == "11 valid\n"
+    assert run("verify-tx", json.dumps(decoded, default=float)).stderr == "1 valid\n"
 
 
 def test_a_loose_coinbase_is_named(run, stored):

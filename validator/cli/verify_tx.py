@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from collections import Counter
 from functools import cached_property
@@ -44,7 +45,7 @@ def command(
     from validator.spends.inquiry import Inquiry
     from validator.spends.reader import UnreadableFile, read_argument
 
-    printer = _Printer(settings.as_json, Hints(internal_keys, merkle_roots))
+    printer = _Printer(settings.as_json, Hints(internal_keys, merkle_roots), os.path.isfile(file))
     try:
         with ChainAtHand(settings, not no_chain, height) as chain:
             inquiry = Inquiry(read_argument(file), lambda: chain.source, height)
@@ -78,10 +79,11 @@ def command(
 
 
 class _Printer:
-    def __init__(self, as_json: bool, hints: Hints) -> None:
+    def __init__(self, as_json: bool, hints: Hints, is_batch: bool) -> None:
         from validator.spends import wording
 
         self._as_json, self._hints, self._wording = as_json, hints, wording
+        self._is_batch = is_batch  # otherwise, whoever writes the input may be waiting for each answer
         self._encode = json.JSONEncoder(check_circular=False).encode
         self._said: set[str] = set()  # of the present record
         self._said_at = 0
@@ -111,9 +113,9 @@ class _Printer:
             for index, diagnosis in diagnoses.items():
                 facts["inputs"][index]["diagnosis"] = diagnosis.to_json()
             facts |= {"line": line.number, "item": line.item} | self._wording.chain_facts(report)
-            _write(self._encode(facts))
+            self._write(self._encode(facts))
         else:
-            _write("\n  ".join(self._describe(report, diagnoses)))
+            self._write("\n  ".join(self._describe(report, diagnoses)))
         if report.warning:
             self.problem(line, report.warning, DONE)
 
@@ -143,7 +145,7 @@ class _Printer:
                 "line": record.number,
                 "item": record.item,
             }
-            _write(self._encode({**facts, "inputs": []}))
+            self._write(self._encode({**facts, "inputs": []}))
 
     def problem(self, record: Record, problem: str, status: int) -> None:
         """What many transactions of one block or array share is said of the first alone."""
@@ -152,14 +154,16 @@ class _Printer:
             self._said_at, self._said = record.number, set()
         if problem not in self._said:
             self._said.add(problem)
+            sys.stdout.flush()
             click.echo(f"{place_of(record)}: {problem}", err=True)
 
     def finish(self) -> None:
         if self._left_unchecked and not self._as_json:
-            _write(self._wording.NOT_CHECKED)
+            self._write(self._wording.NOT_CHECKED)
+        sys.stdout.flush()
         click.echo(", ".join(f"{count} {word.lower()}" for word, count in self.counts.items()), err=True)
 
-
-def _write(text: str) -> None:
-    sys.stdout.write(text + "\n")
-    sys.stdout.flush()
+    def _write(self, text: str) -> None:
+        sys.stdout.write(text + "\n")
+        if not self._is_batch:
+            sys.stdout.flush()

@@ -74,7 +74,7 @@ def own_form(fields: Fields, number: int) -> Line:
         raise Malformed(f"{len(given)} prevouts for {count} inputs; give null for one that is not known")
     prevouts, hints = [], _NO_HINTS
     for index, item in enumerate(given[:count] or [None] * count):
-        prevouts.append(None if item is None else _own_prevout(item, f"prevouts[{index}]"))
+        prevouts.append(None if item is None else _own_prevout(item, index))
         if item and "internal_key" in item:
             root = hex_bytes(item.get("merkle_root") or "", f"prevouts[{index}].merkle_root")
             key = hex_bytes(item["internal_key"], f"prevouts[{index}].internal_key")
@@ -82,11 +82,15 @@ def own_form(fields: Fields, number: int) -> Line:
     return Line(number, tx, raw, prevouts, fields, None, None, hints)
 
 
-def _own_prevout(item: object, name: str) -> TxOut:
+def _own_prevout(item: object, index: int) -> TxOut:
     if not isinstance(item, dict):
-        raise Malformed(f"{name} is not an object with amount and script_pubkey")
-    amount = _satoshis(item.get("amount"), f"{name}.amount")
-    return TxOut(amount, hex_bytes(item.get("script_pubkey"), f"{name}.script_pubkey"))
+        raise Malformed(f"prevouts[{index}] is not an object with amount and script_pubkey")
+    try:
+        return TxOut(
+            _satoshis(item.get("amount"), "amount"), hex_bytes(item.get("script_pubkey"), "script_pubkey")
+        )
+    except Malformed as error:
+        raise Malformed(f"prevouts[{index}].{error}") from None
 
 
 def _described(fields: Fields, number: int) -> Line:
@@ -128,7 +132,11 @@ def _decoded_psbt(fields: Fields, number: int) -> Line:
         finished.append(txin | {"scriptSig": script or {"hex": ""}, "txinwitness": witness})
     require_final(unfinished, prevouts)
     raw = _assembled(fields["tx"] | {"vin": finished})
-    return Line(number, transaction(raw, "tx"), raw, prevouts, fields)
+    keys, roots = (
+        tuple(hex_bytes(facts[name], name) for facts in inputs if name in facts)
+        for name in ("taproot_internal_key", "taproot_merkle_root")
+    )
+    return Line(number, transaction(raw, "tx"), raw, prevouts, fields, hints=Hints(keys, roots))
 
 
 def _assembled(fields: Fields) -> bytes:
@@ -183,6 +191,8 @@ def _coins(value: object, name: str) -> int:
 
 
 def _u32(value: object, name: str) -> int:
+    if isinstance(value, str) and value.isdecimal() and len(value) <= 10:
+        value = int(value)
     if type(value) is not int or not 0 <= value < 2**32:
         raise Malformed(f"{name} is {_shown(value)}; give a whole number from 0 to {2**32 - 1}")
     return value

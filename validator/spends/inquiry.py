@@ -72,9 +72,7 @@ class Inquiry:
         self._ranks: dict[bytes, int | None] = {}
         self._count = 0
         self._parse = lru_cache(maxsize=2 * MAX_ANCESTORS)(Transaction.parse)
-        self._stored_height = lru_cache(maxsize=2)(
-            lambda block: (chain := source()) and chain.height_of(block)
-        )
+        self._stored_height = lru_cache(maxsize=2)(self._read_height)
         self._block = lru_cache(maxsize=2)(self._read_block)
 
     def __iter__(self) -> Iterator[Record]:
@@ -104,9 +102,13 @@ class Inquiry:
 
     def report(self, line: Line) -> Report:
         source = self._source()
+        # A program that writes a line with its prevouts may wait for the answer before it writes the next.
+        may_read_ahead = line.item is not None or not line.fields.get("prevouts")
         if source is None:
-            return self._judged(line, Spend(line.tx, self._from_input(line, self._given(line), True)))
-        return self._report(line, source, may_read_ahead=True)
+            return self._judged(
+                line, Spend(line.tx, self._from_input(line, self._given(line), may_read_ahead))
+            )
+        return self._report(line, source, may_read_ahead)
 
     def _report(self, line: Line, source: "SpendSource", may_read_ahead: bool) -> Report:
         tx, given = line.tx, self._given(line)
@@ -150,6 +152,10 @@ class Inquiry:
     def _height_of(self, block: bytes | None) -> int | None:
         height = self._stored_height(block) if block else None
         return self._height if height is None else height
+
+    def _read_height(self, block: bytes) -> int | None:
+        source = self._source()
+        return source.height_of(block) if source else None
 
     def _read_block(self, height: int) -> _Block:
         source = self._source()

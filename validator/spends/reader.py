@@ -32,6 +32,7 @@ MAX_LINE_LENGTH = 128_000_000
 
 _SHORTEST_TRANSACTION = 120  # in hex digits; a shorter piece of a wrapped one could parse by chance
 _PSBT_STARTS = (BASE64_PSBT, psbt.MAGIC.hex(), psbt.MAGIC.hex().upper())
+_REMARKS = ("#", "// ", "```")  # comments, and the fences around what was copied from a page
 _NO_KNOWN_FORM = "a transaction, a block, a PSBT, a txid, or Core's or Esplora's JSON"
 
 _decode_json = json.JSONDecoder(parse_float=Decimal).decode
@@ -102,7 +103,7 @@ class _Records:
         while line := self._take():
             text, number = line.strip().removeprefix("\ufeff"), self._number
             is_too_long = len(line) > MAX_LINE_LENGTH + 1
-            if not text and not is_too_long:
+            if (not text or text.startswith(_REMARKS)) and not is_too_long:
                 continue
             if not (is_too_long or text.startswith(("{", "[", '"', BASE64_PSBT)) or _is_hex(text)):
                 problem = f"tx is not an even number of hex digits: {reprlib.repr(text)}"

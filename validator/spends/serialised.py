@@ -19,11 +19,13 @@ class Undecodable(Malformed):
 
 
 def hex_bytes(value: object, name: str) -> bytes:
-    if value is None:
-        raise Malformed(f"{name} is missing")
     if isinstance(value, str):
-        with suppress(ValueError):
+        try:  # this runs for every prevout, and `suppress` costs more than the work
             return bytes.fromhex(value.strip().removeprefix("0x").removeprefix("0X"))
+        except ValueError:
+            pass
+    elif value is None:
+        raise Malformed(f"{name} is missing")
     raise Undecodable(f"{name} is not an even number of hex digits: {reprlib.repr(value)}")
 
 
