@@ -110,7 +110,9 @@ def _read_bech32(text: bytes) -> tuple[str, bytes, int]:
         raise AddressError("Bech32 string too long", range(_MAX_BECH32_LENGTH, len(text)))
     # The first letter, which is the prefix's, sets the case.
     cased = text.upper() if text[:1].isupper() else text.lower()
-    if strays := [at for at, byte in enumerate(text) if byte != cased[at] or not 33 <= byte <= 126]:
+    if not (text == cased and text.isalnum()) and (
+        strays := [at for at, byte in enumerate(text) if byte != cased[at] or not 33 <= byte <= 126]
+    ):
         raise AddressError("Invalid character or mixed case", strays)
     start, separator, letters = text.lower().rpartition(b"1")
     if not separator:

@@ -1,7 +1,9 @@
 """`getdescriptoractivity`: what some descriptors received and spent, in given blocks and in the mempool."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import compress, count
 from typing import Any
 
 import trio
@@ -31,8 +33,19 @@ class _Watch:
         if len(self._scripts) <= _FEW and not self._may_touch(stored):
             return []
         place = {"blockhash": to_hex(stored.entry.hash), "height": stored.entry.height}
-        pairs = zip(stored.block.transactions, stored.spent_coins, strict=True)
-        return [event for tx, coins in pairs for event in self.events(tx, coins, place)]
+        return [
+            event
+            for index in self._touching(stored)
+            for event in self.events(stored.transaction(index), stored.coins_of(index), place)
+        ]
+
+    def _touching(self, stored: StoredBlock) -> list[int]:
+        """The numbers of the transactions that have an event. Only those are parsed."""
+        outline, is_watched = stored.outline, self._scripts.__contains__
+        inputs = compress(count(1), map(is_watched, map(script_of, stored.coins)))  # 0 is the coinbase's
+        outputs = compress(count(), map(is_watched, outline.scripts))
+        spending = {bisect_right(outline.first_inputs, each) - 1 for each in inputs}
+        return sorted(spending.union(bisect_right(outline.first_outputs, each) - 1 for each in outputs))
 
     def _may_touch(self, stored: StoredBlock) -> bool:
         """Most blocks have nothing for a wallet, and searching their bytes is quicker than parsing them."""
@@ -79,7 +92,7 @@ async def getdescriptoractivity(
     watch, events = _Watch(await scripts_to_find(context, scanobjects), Describer(context.network)), []
     for height in sorted(entries):
         stored = read_block(context, entries[height])
-        events += await work_on(context, len(stored.raw) // 4, partial(watch.in_block, stored))
+        events += await work_on(context, len(stored.raw) // 4, partial(watch.in_block, stored), on_block=True)
         await trio.lowlevel.checkpoint()
     if include_mempool:
         pool = context.node.pool

@@ -2,6 +2,7 @@
 
 import orjson
 
+from script.block import read_transactions
 from script.hashes import to_hex
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
@@ -22,17 +23,20 @@ async def getblock(context: Context, blockhash: str, verbosity: object = 1) -> o
     header = describe_header(context.chain, stored.entry)
 
     def describe() -> Facts:
-        block, describer = stored.block, Describer(context.chain.network)
+        facts, describer = (
+            header | describe_body(stored.outline, stored.transaction(0)),
+            Describer(context.network),
+        )
         if level == 1:
-            return header | describe_body(block) | {"tx": [to_hex(tx.txid) for tx in block.transactions]}
-        # Encoded one by one, since the objects of a whole block take many times the memory of their text
+            return facts | {"tx": list(map(to_hex, stored.outline.txids()))}
+        # One by one, since the objects of a whole block take many times the memory of their text
         encoded = b",".join(
             orjson.dumps(describer.transaction(tx, stored.bytes_of(index), stored.spent_by(index), level > 2))
-            for index, tx in enumerate(block.transactions)
+            for index, tx in enumerate(read_transactions(stored.raw))
         )
-        return header | describe_body(block) | {"tx": orjson.Fragment(b"[%b]" % encoded)}
+        return facts | {"tx": orjson.Fragment(b"[%b]" % encoded)}
 
-    return await work_on(context, len(stored.raw), describe)
+    return await work_on(context, len(stored.raw) // (20 if level == 1 else 1), describe, on_block=True)
 
 
 CALLS = [Call(getblock, aliases={"verbosity": "verbose"})]

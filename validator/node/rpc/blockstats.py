@@ -1,7 +1,9 @@
 """`getblockstats`: the sizes and fees of one block, in satoshis and satoshis a vbyte."""
 
+import struct
 from bisect import bisect_left
 from itertools import accumulate, compress
+from operator import ne, not_, sub
 
 from script.coin import amount_of, output_of
 from script.hashes import to_hex
@@ -17,6 +19,7 @@ from validator.node.rpc.values import TYPE_NAMES, expect, integer
 from validator.node.rpc.work import work_on
 
 _COIN_OVERHEAD = 40  # what Core counts for a coin beside its output: the outpoint, and the height
+_read_amount = struct.Struct("<q").unpack_from
 _PERCENTILES = (10, 25, 50, 75, 90)
 
 
@@ -36,7 +39,7 @@ async def getblockstats(context: Context, hash_or_height: object, stats: list[st
         "time": entry.time,
     }
     if not names or not facts.keys() >= set(names):
-        facts |= await work_on(context, len(stored.raw) // 4, lambda: _figures(stored))
+        facts |= await work_on(context, len(stored.raw) // 20, lambda: _figures(stored))
     if unknown := [name for name in names if name not in facts]:
         raise RpcError(ErrorCode.INVALID_PARAMETER, f"Invalid selected statistic '{unknown[0]}'")
     return {name: facts[name] for name in names or sorted(facts, key=_cores_order)}
@@ -57,24 +60,30 @@ def _entry(context: Context, hash_or_height: object) -> Entry:
 
 
 def _figures(stored: StoredBlock) -> Facts:
-    every = stored.block.transactions
-    txs, coins = every[1:], stored.spent_coins[1:]
-    paid = [sum(tx.amounts) for tx in txs]
-    fees = [sum(map(amount_of, spent)) - out for spent, out in zip(coins, paid, strict=True)]
-    sizes, weights = [tx.size for tx in txs], [tx.weight for tx in txs]
+    outline, coins = stored.outline, stored.coins
+    # The sums of all the amounts so far, at the start of each transaction after the coinbase and at the end
+    made_so_far = list(accumulate([amount for (amount,) in map(_read_amount, outline.outputs)], initial=0))
+    spent_so_far = list(accumulate(map(amount_of, coins), initial=0))
+    paid = [made_so_far[first] for first in outline.first_outputs[1:]]
+    fees_so_far = [
+        spent_so_far[first - 1] - out for first, out in zip(outline.first_inputs[1:], paid, strict=True)
+    ]
+    fees = list(map(sub, fees_so_far[1:], fees_so_far))
+    sizes, base_sizes = outline.sizes()[1:], outline.base_sizes()[1:]
+    weights = [3 * base_size + size for base_size, size in zip(base_sizes, sizes, strict=True)]
     rates = [4 * fee // weight for fee, weight in zip(fees, weights, strict=True)]
-    segwit = [tx.has_witness for tx in txs]
+    segwit = list(map(ne, sizes, base_sizes))
 
     # The sizes of outputs: those spent, those made, and those made that enter the UTXO set
-    spent = [len(output_of(coin)) for each in coins for coin in each]
-    made = [len(output) for tx in every for output in tx.outputs]
-    kept = list(compress(made, [not is_unspendable(script) for tx in every for script in tx.script_pubkeys]))
+    spent = list(map(len, map(output_of, coins)))
+    made = list(map(len, outline.outputs))
+    kept = list(compress(made, map(not_, map(is_unspendable, outline.scripts))))
     if not stored.entry.height:
         kept = []
     return {
-        "avgfee": sum(fees) // max(len(txs), 1),
+        "avgfee": sum(fees) // max(len(fees), 1),
         "avgfeerate": 4 * sum(fees) // max(sum(weights), 1),
-        "avgtxsize": sum(sizes) // max(len(txs), 1),
+        "avgtxsize": sum(sizes) // max(len(fees), 1),
         "feerate_percentiles": _percentiles(rates, weights),
         "ins": len(spent),
         **_spread("fee", fees),
@@ -85,11 +94,11 @@ def _figures(stored: StoredBlock) -> Facts:
         "swtotal_size": sum(compress(sizes, segwit)),
         "swtotal_weight": sum(compress(weights, segwit)),
         "swtxs": sum(segwit),
-        "total_out": sum(paid),
+        "total_out": paid[-1] - paid[0],
         "total_size": sum(sizes),
         "total_weight": sum(weights),
         "totalfee": sum(fees),
-        "txs": len(every),
+        "txs": len(fees) + 1,
         **_growth("", made, spent),
         **_growth("_actual", kept, spent),
     }

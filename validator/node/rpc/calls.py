@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, NamedTuple, get_args, get_origin
 
 from validator.node.rpc.errors import ErrorCode, RpcError, WrongUsage
@@ -19,7 +19,7 @@ class _Parameter(NamedTuple):
     names: tuple[str, ...]  # the name and its alias
     kind: type  # `object` takes any value, and leaves the check to the handler
     required: bool
-    takes_null: bool  # its default is `...`, so that the handler can tell a null from nothing
+    takes_null: bool  # it has no default that a null could stand for: `...`, or none and `| None` in its type
 
 
 class Call:
@@ -55,7 +55,8 @@ class Call:
                 (name, self._aliases[name]) if name in self._aliases else (name,),
                 _kind(parameter.annotation),
                 parameter.default is parameter.empty,
-                parameter.default is ...,
+                parameter.default is ...
+                or (parameter.default is parameter.empty and NoneType in get_args(parameter.annotation)),
             )
             for name, parameter in list(inspect.signature(self.handler).parameters.items())[1:]
         ]
@@ -86,7 +87,7 @@ class Call:
             if value is None and not required and not takes_null:
                 continue
             arguments[name] = value
-            if kind is object:
+            if kind is object or (value is None and takes_null):
                 continue
             if TYPE_NAMES[type(value)] != TYPE_NAMES[kind]:
                 mismatches[f"Position {position + 1} ({'|'.join(names)})"] = mismatch(value, TYPE_NAMES[kind])

@@ -28,6 +28,7 @@ class Context:
         # Calls that are long in Python run in a thread, one of each kind at a time: more would only share the
         # interpreter, and add up their memory.
         self.describing = trio.CapacityLimiter(1)
+        self.computing = trio.CapacityLimiter(1)
         self.hashing = trio.CapacityLimiter(1)
         self._states: dict[type, Any] = {}
 

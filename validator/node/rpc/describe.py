@@ -6,7 +6,7 @@ from typing import Any
 
 from orjson import Fragment
 
-from script.block import Block, Header
+from script.block import Header
 from script.coin import Coin
 from script.hashes import to_hex
 from script.transaction import Transaction
@@ -14,6 +14,7 @@ from validator.chain.chain import Chain
 from validator.chain.tree import Entry
 from validator.consensus.networks import COIN, Network
 from validator.consensus.work import target_from_bits
+from validator.node.rpc.outline import Outline
 from validator.node.rpc.scripts import assembly, describe_output_script
 
 Facts = dict[str, Any]
@@ -61,8 +62,8 @@ def describe_header(chain: Chain, entry: Entry) -> Facts:
     return facts
 
 
-def describe_body(block: Block) -> Facts:
-    coinbase = block.transactions[0]
+def describe_body(outline: Outline, coinbase: Transaction) -> Facts:
+    size, base_size = outline.starts[-1], outline.starts[0] + sum(outline.base_sizes())
     summary = {
         "version": coinbase.version,
         "locktime": coinbase.locktime,
@@ -72,9 +73,9 @@ def describe_body(block: Block) -> Facts:
     if coinbase.witnesses[0]:
         summary["witness"] = coinbase.witnesses[0][0].hex()
     return {
-        "strippedsize": block.base_size,
-        "size": block.size,
-        "weight": block.weight,
+        "strippedsize": base_size,
+        "size": size,
+        "weight": 3 * base_size + size,
         "coinbase_tx": summary,
     }
 

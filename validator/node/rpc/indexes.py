@@ -149,8 +149,10 @@ async def gettxspendingprevout(
     def spent_by(txid: bytes, raw: bytes) -> Facts:
         return {"spendingtxid": to_hex(txid)} | ({"spendingtx": raw.hex()} if with_hex else {})
 
+    points = await work_on(context, 20 * len(outputs), lambda: list(map(_outpoint_of, outputs)))
+    await context.node.pool.until_in_step()
     answers, unanswered = [], []  # as in Core, those that the pool answers come first
-    for output, point in [(output, _outpoint_of(output)) for output in outputs]:
+    for output, point in zip(outputs, points, strict=True):
         if waiting := context.node.pool.spenders.get(point):
             answers.append(output | spent_by(waiting.txid, waiting.raw))
         elif pool_only:
@@ -188,6 +190,6 @@ def _outpoint_of(output: object) -> bytes:
 CALLS = [
     Call(getblockfilter),
     Call(scanblocks, lasting=True, options=["filter_false_positives"]),
-    Call(gettxspendingprevout, reads_pool=True, options=["mempool_only", "return_spending_tx"]),
+    Call(gettxspendingprevout, options=["mempool_only", "return_spending_tx"]),
 ]
 UTIL_CALLS = [Call(getindexinfo)]

@@ -16,7 +16,6 @@ from validator.consensus.transactions import MAX_BLOCK_WEIGHT
 from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.lookup import find_transaction
 from validator.node.rpc.stored import open_block
 from validator.node.rpc.values import parse_hash, parse_hex
 from validator.node.rpc.work import work_on
@@ -117,17 +116,20 @@ async def gettxoutproof(context: Context, txids: list[str], blockhash: str | Non
     stored = open_block(context, entry)
 
     def prove() -> str:
-        held = [tx.txid for tx in stored.block.transactions]
+        held = stored.outline.txids()
         if not wanted.issubset(held):
             raise RpcError(ErrorCode.NOT_FOUND, "Not all transactions found in specified or retrieved block")
         return (header_of(stored.raw) + _Tree.of(held, wanted).serialize()).hex()
 
-    return await work_on(context, len(stored.raw) // 10, prove)
+    return await work_on(context, len(stored.raw) // 20, prove)
 
 
 async def _block_of(context: Context, txids: list[bytes]) -> Entry:
-    view, found = context.view, await find_transaction(context, txids[0])
-    indexed = None if isinstance(found, str) else found.block
+    """Not by way of the mempool, which would hide a stale block that holds the transaction too."""
+    view, indexed = context.view, None
+    if (index := context.node.indexes.txids) is not None:
+        await context.node.caught_up(index)
+        indexed = found.block if (found := index.find(txids[0])) else None
     if indexed and view.is_active(indexed):
         return indexed
     for start in range(0, _MAX_OUTPUTS, _PROBES):  # any output that a transaction could have

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from types import EllipsisType
 from typing import Any
 
 import orjson
@@ -19,6 +20,7 @@ from validator.node.rpc.describe import Facts, amount, describe_outpoint
 from validator.node.rpc.descriptors import Origin, scripts_to_find
 from validator.node.rpc.errors import ErrorCode, RpcError
 from validator.node.rpc.lookup import snapshot_of_tip
+from validator.node.rpc.values import expect
 from validator.node.rpc.work import work_on
 
 _CHUNK = 8192  # coins between looks at whether to go on
@@ -53,7 +55,7 @@ class Scan:
             self.running = False
 
 
-async def scantxoutset(context: Context, action: str, scanobjects: list[Any] | None = None) -> object:
+async def scantxoutset(context: Context, action: str, scanobjects: list[Any] | EllipsisType = ...) -> object:
     """With the action "start", every unspent output of the scan objects. Each is a descriptor, or an object
     such as {"desc": "...", "range": [0, 99]}; the default range is 0 to 1000. One scan runs at a time, while
     the node goes on. "status" gives its progress in percent, or null, and "abort" ends it early."""
@@ -61,9 +63,10 @@ async def scantxoutset(context: Context, action: str, scanobjects: list[Any] | N
     if action != "start":
         return scan.answer(action)
     with scan.reserved():
-        if scanobjects is None:
+        if scanobjects is ...:
             raise RpcError(ErrorCode.MISC, "scanobjects argument is required for the start action")
-        return await _run(context, scan, await scripts_to_find(context, scanobjects, lambda: scan.aborted))
+        origins = await scripts_to_find(context, expect(scanobjects, list), lambda: scan.aborted)
+        return await _run(context, scan, origins)
 
 
 async def _run(context: Context, scan: Scan, origins: dict[bytes, Origin]) -> Facts:

@@ -1,15 +1,17 @@
 """A stored block, taken apart only as far as calls need."""
 
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from script.block import Block
-from script.coin import Coin
+from script.coin import Coin, pack_origin
+from script.transaction import Transaction, read_transaction
 from storage.errors import Damaged
 from validator.chain.tree import Entry
 from validator.chain.view import TipView
-from validator.consensus.effects import block_effects, coins_of_inputs
+from validator.consensus.effects import coins_of_inputs
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
+from validator.node.rpc.outline import Outline
 
 _NOT_DOWNLOADED = "Block not available (not fully downloaded)"
 
@@ -22,15 +24,26 @@ class StoredBlock:
         self.raw = view.read_block(entry)
         # Not cached_property: on Python 3.11 its one lock would make a small block wait for a large one.
         self._block: Block | None = None
-        self._offsets: list[int] = []
+        self._outline: Outline | None = None
         self._places: dict[bytes, int] = {}
         self._undo: list[bytes] = []
-        self._spent: list[list[bytes]] = []
+        self._coins: list[bytes] | None = None
 
     @property
     def block(self) -> Block:
         self._block = self._block or Block.parse(self.raw)
         return self._block
+
+    @property
+    def outline(self) -> Outline:
+        self._outline = self._outline or Outline(self.raw)
+        return self._outline
+
+    @property
+    def places(self) -> dict[bytes, int]:
+        """Each transaction's number by its txid, in the block's order."""
+        self._places = self._places or {txid: index for index, txid in enumerate(self.outline.txids())}
+        return self._places
 
     @property
     def undo(self) -> list[bytes]:
@@ -39,39 +52,57 @@ class StoredBlock:
         return self._undo
 
     @property
-    def spent_coins(self) -> list[list[bytes]]:
-        """For each transaction, the coins that it spends."""
-        if not self._spent:
-            counts, coins = [len(tx.outpoints) for tx in self.block.transactions[1:]], self.undo
-            if len(coins) != sum(counts):  # the rest were made by the block itself
-                effects, own_coins = block_effects(self.block, self.entry.height)
-                if len(coins) != len(effects.spends):
-                    raise Damaged(f"the undo data of {self.entry} is not that block's")
-                coins = coins_of_inputs(own_coins, coins)
-            self._spent = [[], *(coins[start:end] for start, end in pairwise(accumulate(counts, initial=0)))]
-        return self._spent
+    def coins(self) -> list[bytes]:
+        """The coin of each input after the coinbase's."""
+        if self._coins is None:
+            has_own_coins = len(self.undo) != len(self.outline.outpoints) - 1
+            self._coins = self._with_own_coins() if has_own_coins else self.undo
+        return self._coins
+
+    def _with_own_coins(self) -> list[bytes]:
+        """The undo data leaves out the coins that the block both made and spent."""
+        outline, places, origin = self.outline, self.places, pack_origin(self.entry.height, is_coinbase=False)
+        own = [
+            origin + outline.outputs[outline.first_outputs[place] + int.from_bytes(point[32:], "little")]
+            if (place := places.get(point[:32]))
+            else None
+            for point in outline.outpoints[1:]
+        ]
+        if own.count(None) != len(self.undo):
+            raise Damaged(f"the undo data of {self.entry} is not that block's")
+        return coins_of_inputs(own, self.undo)
+
+    def coins_by_transaction(self) -> list[list[bytes]]:
+        coins = self.coins
+        return [[], *(coins[start - 1 : end - 1] for start, end in pairwise(self.outline.first_inputs[1:]))]
+
+    def coins_of(self, index: int) -> list[bytes]:
+        """None are known for a block that has never been connected."""
+        if not index or self.entry.undo is None:
+            return []
+        start, end = self.outline.first_inputs[index : index + 2]
+        return self.coins[start - 1 : end - 1]
 
     def spent_by(self, index: int) -> list[Coin]:
-        """None are known for a block that has never been connected."""
-        return list(map(Coin.parse, self.spent_coins[index])) if index and self.entry.undo is not None else []
+        return list(map(Coin.parse, self.coins_of(index)))
 
     def cost(self, with_coins: bool) -> int:
         """The work that `find` has still to do, as `work_on` counts it."""
-        return 0 if self._places and (self._spent or not with_coins) else len(self.raw) // 4
+        return 0 if self._places and (self._coins is not None or not with_coins) else len(self.raw) // 20
 
     def find(self, txid: bytes, with_coins: bool) -> int | None:
         """A transaction's place. After this its bytes, and if asked its coins, are quick to get."""
-        self._places = self._places or {tx.txid: index for index, tx in enumerate(self.block.transactions)}
-        index = self._places.get(txid)
+        index = self.places.get(txid)
         if index and with_coins:
-            self.spent_by(index)
+            self.coins_of(index)
         return index
 
+    def transaction(self, index: int) -> Transaction:
+        return read_transaction(self.raw, self.outline.starts[index])
+
     def bytes_of(self, index: int) -> bytes:
-        if not self._offsets:
-            sizes = [tx.size for tx in self.block.transactions]
-            self._offsets = list(accumulate(sizes, initial=self.block.size - sum(sizes)))
-        return self.raw[self._offsets[index] : self._offsets[index + 1]]
+        start, end = self.outline.starts[index : index + 2]
+        return self.raw[start:end]
 
 
 class _LastBlock:

@@ -84,7 +84,7 @@ async def _from_block(context: Context, entry: Entry, txid: bytes, level: int, f
         return raw.hex()
 
     def describe() -> Facts:
-        tx, spent = stored.block.transactions[index], stored.spent_by(index) if level > 1 else []
+        tx, spent = stored.transaction(index), stored.spent_by(index) if level > 1 else []
         return Describer(context.network).transaction(tx, raw, spent, with_prevouts=True)
 
     return first | await work_on(context, len(raw), describe) | place

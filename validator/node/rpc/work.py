@@ -14,11 +14,15 @@ SMALL = 5000  # bytes of transactions; describing this much holds the loop for a
 _MODEST = 200_000  # up to this, work never waits behind a whole block's
 
 
-async def work_on(context: Context, size: int, work: Callable[[], Result]) -> Result:
-    """`size` is in bytes of transactions, or as many as would take about as long to describe."""
+async def work_on(context: Context, size: int, work: Callable[[], Result], on_block: bool = False) -> Result:
+    """`size` is in bytes of transactions, or as many as would take about as long to describe.
+
+    Work `on_block` has a queue of its own, so that an indexer never waits for another caller's large input.
+    """
     if size <= SMALL:
         return work()
-    return await trio.to_thread.run_sync(work, limiter=context.describing if size > _MODEST else None)
+    queue = context.describing if on_block else context.computing
+    return await trio.to_thread.run_sync(work, limiter=queue if size > _MODEST else None)
 
 
 class _Descriptors:

@@ -166,12 +166,13 @@ async def _spent_outputs(ask: _Ask) -> object:
     stored, as_json, describer = _stored(ask), ask.wants_json(), Describer(ask.context.network)
 
     def describe() -> object:
+        spent = stored.coins_by_transaction()
         if as_json:
-            lists = ([_describe_output(coin, describer) for coin in coins] for coins in stored.spent_coins)
+            lists = ([_describe_output(coin, describer) for coin in coins] for coins in spent)
             return orjson.Fragment(b"[%b]" % b",".join(map(orjson.dumps, lists)))
-        return _counted([_counted(list(map(output_of, coins))) for coins in stored.spent_coins])
+        return _counted([compact_size(len(coins)) + b"".join(map(output_of, coins)) for coins in spent])
 
-    return await work_on(ask.context, len(stored.raw), describe)
+    return await work_on(ask.context, len(stored.raw) // (1 if as_json else 20), describe, on_block=True)
 
 
 def _counted(items: Sequence[bytes]) -> bytes:
