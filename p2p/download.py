@@ -180,7 +180,9 @@ class Downloader(Part):
         # a message that does not decode, but we have no use for such a peer if we chose it ourselves.
         if sender is None or (invalid and sender.type is ConnectionType.NAMED):
             return
-        if not (refusal is BodyRefusal.UNDECODABLE and sender.inbound):
+        if refusal is BodyRefusal.UNDECODABLE and sender.inbound:
+            sender.chatter.spend(limits.UNDECODABLE_CHATTER, self._listened())
+        else:
             sender.punish(Misbehaviour(reason))
 
     # What peers send

@@ -59,8 +59,10 @@ KNOWN_ADDRESSES = 2_500  # remembered for one peer, so that it is not told them 
 # Allowances, as (burst, refill a second).
 WORK_SECONDS = (0.005, 0.002)  # that we spend on an inbound peer before it queues with the other busy ones
 INBOUND_LOG_LINES = (1_000, 1.0)  # about callers that come and go; any more are only debug lines
+REFUSAL_LOG_LINES = (100, 0.1)  # the same, about headers and unasked blocks
 CHATTER = (10_000, 2_000.0)  # messages that bring nothing new; flooders share one refill
 CHATTER_BYTES = 8_000  # count as one more such message
+UNDECODABLE_CHATTER = 2_000  # what a block that does not decode counts for, since a caller is forgiven it
 SIDE_HEADERS = (4_000, 0.1)  # headers from a stranger that leave our best header as it was
 
 # Headers.

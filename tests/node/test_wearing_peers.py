@@ -145,3 +145,22 @@ async def test_few_unasked_copies_of_a_block_are_kept_at_once(net, autojump_cloc
         for peer in node.peers:
             node.engine.receive(peer, Message("block", junk))
         assert len(screened) + node.chain.queued_bytes // len(junk) <= 6
+
+
+async def test_forgiven_headers_cannot_flood_the_log(net, autojump_clock, caplog):
+    early = [headers_of(grow(RECENT, 1, tag, time=2**32 - 1)[-1:]) for tag in (b"x", b"y")]
+    async with net.node(blocks=RECENT) as node:
+        puppet = await net.caller(node)
+        await puppet.send(*early * 200)
+        await puppet.drain()
+        assert caplog.text.count("refused a header") == limits.REFUSAL_LOG_LINES[0]
+
+
+async def test_forgiven_blocks_are_taken_slowly(net, autojump_clock):
+    junk = Message("block", grow(RECENT, 1)[-1][:90])
+    async with net.node(blocks=RECENT) as node:
+        puppet = await net.caller(node)
+        for _ in range(20):
+            await puppet.send(junk)
+            await puppet.drain()
+        assert trio.current_time() > 10

@@ -86,6 +86,9 @@ async def test_no_message_stops_the_node_or_holds_a_peer_or_leaves_one_behind(st
                 if not staying:
                     await peers[turn].stream.aclose()
                     peers[turn] = await s.peer(wtxid_relay=rng.random() < 0.7)
+            for peer in peers:
+                with suppress(trio.BrokenResourceError):
+                    await peer.drain()
             await s.node.settled()
         for peer in peers:
             await peer.stream.aclose()

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable
 
+from p2p import limits
 from p2p.options import PeerOptions
+from p2p.peer import Allowance
 from p2p.view import BodyRefusal, HeaderRefusal, HeaderRefused
 from script.block import Block, block_hash, parent_hash_of
 from storage.errors import Damaged
@@ -41,6 +43,7 @@ class PeerView:
         self.wants, self.offer = chain.wants, chain.offer
         self.refused_header: Rejection | None = None  # the latest
         self.on_refusal: list[Callable[[Rejection], None]] = []
+        self._log_lines = Allowance(*limits.REFUSAL_LOG_LINES)
 
     @property
     def tip(self) -> Entry:
@@ -105,12 +108,19 @@ class PeerView:
                 done(None, "")
                 return
             rejection.block_hash, rejection.height = block_hash(block), position.height
-            log.warning("rejected: %s", rejection)
+            self._log("rejected", rejection)
             for listener in self.on_refusal:
                 listener(rejection)
             done(body_refusal(rejection), str(rejection))
 
         self._chain.delegate(find_bad_copy, block, position, self._chain.network).when_done(report)
+
+    def _log(self, what: str, rejection: Rejection) -> None:
+        """Some refusals cost a peer nothing, and it must not be able to drown the log in them."""
+        now = self._chain.clock.steady()
+        if has_room := self._log_lines.balance(now) >= 1:
+            self._log_lines.spend(1, now)
+        log.log(logging.WARNING if has_room else logging.DEBUG, "%s: %s", what, rejection)
 
     def work_required_of(self, named: bool) -> int:
         return self._minimum_for_named if named else self.minimum_work
@@ -128,7 +138,7 @@ class PeerView:
             return self._chain.accept_header(header)
         except Rejection as rejection:
             if self.refused_header is None or self.refused_header.block_hash != rejection.block_hash:
-                log.warning("refused a header: %s", rejection)
+                self._log("refused a header", rejection)
                 for listener in self.on_refusal:
                     listener(rejection)
             self.refused_header = rejection.with_traceback(None)
