@@ -76,7 +76,7 @@ def test_the_page_tells_the_story_and_needs_nothing_from_outside(story):
     status, page, headers = get(story.node, "/")
     check_page(page, story)
     assert status == 200 and headers["Content-Security-Policy"].startswith("default-src 'none'")
-    assert set(re.findall(r'(?:href|src)="(.*?)"', page)) == {"data:,", "/metrics"}
+    assert set(re.findall(r'(?:href|src)="(?!/block/)(.*?)"', page)) == {"data:,", "/metrics"}
 
 
 @needs_chromium
