@@ -49,6 +49,8 @@ def comparable(method, answer):
     """The answer as text, fields in their order. Each node measures its own memory."""
     if method == "getmempoolinfo":
         answer = {name: value for name, value in answer.items() if name != "usage"}
+    elif method == "generateblock" and "code" in answer:  # each explains the reject reason in its own words
+        answer = answer | {"message": re.sub(r"(failed: [\w-]+).*", r"\1", answer["message"])}
     return json.dumps(answer)
 
 
