@@ -352,6 +352,8 @@ class Downloader(Part):
 
     def _first_missing(self, source: Source) -> Entry | None:
         """The first block that we lack of its chain, if it can supply that one."""
+        if self._best_source and self._best_source.peer.ended:  # its connection has yet to close
+            self._choose_best_offer()
         chain, goal, offer = self._chain, self._chain_of(source), self._best_offer
         if goal is None:
             return None

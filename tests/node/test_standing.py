@@ -11,10 +11,11 @@ import pytest
 import trio
 
 from p2p import messages
+from p2p.errors import Stall
 from script.block import block_hash
 from script.hashes import to_hex
 from tests.support.cli import t4node, t4node_json
-from tests.support.peers import GENESIS, at_tip, grow, reaches
+from tests.support.peers import GENESIS, at_tip, grow, reaches, withholding
 from tests.support.running import running
 from validator.chain.chain import Chain
 from validator.chain.status import StatusPublisher
@@ -83,6 +84,17 @@ async def test_status_the_log_and_sync_give_one_cause(net, autojump_clock, caplo
     assert [r.message for r in caplog.records if r.name == "validator.node.report"] == [str(standing)]
 
 
+async def test_a_lesser_chain_counts_as_soon_as_the_better_ones_peer_is_dropped(net, autojump_clock):
+    withholder = net.server(grow(MAIN[:10], 300, b"fork"), withholding)
+    async with net.node(withholder.address, blocks=MAIN[:10]) as node:
+        await trio.sleep(0.5)
+        node.named.add(net.server(MAIN).address)
+        await trio.sleep(0.5)
+        assert node.chain.tip.height == 9
+        node.peers[0].drop(Stall("no block"))
+        assert node.standing.state is State.BLOCKS
+
+
 async def test_a_follower_that_calls_us_is_no_reason_to_wait_for_headers(net, autojump_clock):
     async with net.node(blocks=MAIN, serving=True) as node:
         await (await net.caller(node, greet=False)).greet(services=8)
@@ -143,6 +155,8 @@ def test_rpc_metrics_the_page_and_status_of_a_running_node_agree(tmp_path):
     ):
         node.wait_for_log("blocked by an invalid block")
         answer, status = client.call("getsyncinfo"), node.status()
+        with pytest.raises(Exception, match="Block already downloaded"):
+            client.call("getblockfrompeer", status["validated_hash"], 0)
         page, metrics = (urlopen(f"http://{node.address}/{path}").read().decode() for path in ("", "metrics"))
     assert answer["sync_state"] == "blocked" and answer.items() <= status.items()
     assert 't4node_sync_state{state="blocked"} 1.0' in metrics

@@ -167,7 +167,8 @@ class _Judge:
 
     def _has_waited_enough(self, now: float) -> bool:
         node = self._node
-        if self._may_hear_more(now):
+        # A connection that has just ended may not have been reported to its dialler yet.
+        if self._may_hear_more(now) or now - self._busy_at < TICK:
             return False
         if node.discovery is None:
             connected = {peer.address for peer in node.peers}
