@@ -75,11 +75,13 @@ def without_chain(client: RpcClient) -> Iterator[tuple[str, bytes]]:
         ]
         size = f"{count:,} in and out"
         yield f"`createrawtransaction`, {size}", request("createrawtransaction", inputs, outputs)
+        yield f"`createpsbt`, {size}", request("createpsbt", inputs, outputs)
         known = [each | {"scriptPubKey": P2WPKH.hex(), "amount": 1} for each in inputs]
         to_sign = client.call("createrawtransaction", inputs, outputs), WIFS[:1], known
         yield f"`signrawtransactionwithkey`, {size}", request("signrawtransactionwithkey", *to_sign)
         signed = client.call("signrawtransactionwithkey", *to_sign)["hex"]
         yield f"`decoderawtransaction`, {size}", request("decoderawtransaction", signed)
+        yield f"`converttopsbt`, {size}", request("converttopsbt", signed, True)
 
 
 def on_blocks(client: RpcClient, blocks: dict[str, Block]) -> Iterator[tuple[str, bytes]]:

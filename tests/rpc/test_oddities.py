@@ -1,5 +1,6 @@
 """Corners of Core's calls that are easy to miss."""
 
+from base64 import b64decode
 from contextlib import closing
 
 import pytest
@@ -36,3 +37,16 @@ def test_a_null_is_not_a_missing_list_of_scan_objects(client):
     assert ask(client, "scantxoutset", "start")[1]["error"]["code"] == -1
     assert ask(client, "scantxoutset", "start", None)[1]["error"]["code"] == -3
     assert client.call("scantxoutset", "status", None) is None
+
+
+def test_the_unused_priority_is_a_number_or_null(client):
+    txid = "11" * 32
+    assert "Position 2 (dummy)" in ask(client, "prioritisetransaction", txid, "0", 5)[1]["error"]["message"]
+    assert ask(client, "prioritisetransaction", txid=txid, fee_delta=5)[1]["result"] is True
+
+
+def test_a_psbt_may_start_without_inputs(client):
+    unsigned = client.call("createrawtransaction", [], {"data": "00"})
+    psbt = client.call("createpsbt", [], {"data": "00"})
+    assert b64decode(psbt).hex() == f"70736274ff010016{unsigned}0000"
+    assert client.call("converttopsbt", unsigned) == psbt

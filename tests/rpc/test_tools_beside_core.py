@@ -45,6 +45,15 @@ def test_calls_that_read_no_chain(pair, group):
         pair.same(*request)
 
 
+def test_starting_a_psbt(pair):
+    for method, *params in GROUPS["transactions"]():
+        if method == "createrawtransaction":
+            pair.same("createpsbt", *params)
+        elif method == "decoderawtransaction":
+            for permitted in (False, True):
+                pair.same("converttopsbt", params[0], permitted, *params[1:])
+
+
 def test_signing_in_turns_and_combining(pair):
     txid = to_hex(FUNDING.txid)
     known, in_turns = previous_outputs(txid), unsigned(txid)

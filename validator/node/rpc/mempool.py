@@ -19,7 +19,7 @@ from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import amount
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.values import TYPE_NAMES, expect, mismatch, parse_hash
+from validator.node.rpc.values import expect, parse_hash
 
 log = logging.getLogger(__name__)
 
@@ -112,11 +112,9 @@ def getmempoolfeeratediagram(context: Context) -> list[Facts]:
     return points
 
 
-def prioritisetransaction(context: Context, txid: str, dummy: object, fee_delta: int) -> bool:
+def prioritisetransaction(context: Context, txid: str, dummy: float | None, fee_delta: int) -> bool:
     """Treats a transaction as if it paid `fee_delta` satoshis more, or less, until it is mined. It need not
     be in the pool yet, and deltas add up. `dummy` must be 0 or null."""
-    if TYPE_NAMES[type(dummy)] not in ("null", "number"):
-        raise RpcError(ErrorCode.TYPE, mismatch(dummy, "number"))
     pool, key = context.node.pool, parse_hash(txid, "txid")
     if dummy:
         message = "Priority is no longer supported, dummy argument to prioritisetransaction must be 0."

@@ -22,6 +22,7 @@ from validator.node.rpc import (
     process,
     progress,
     proofs,
+    psbts,
     queries,
     scanning,
     signing,
@@ -67,6 +68,7 @@ SECTIONS = {
         *outlook.CALLS,
         *transactions.CALLS,
         *signing.CALLS,
+        *psbts.CALLS,
     ],
     "Util": [
         *addresses.CALLS,

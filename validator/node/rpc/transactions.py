@@ -101,18 +101,22 @@ def _place(context: Context, entry: Entry) -> Facts:
 async def decoderawtransaction(context: Context, hexstring: str, iswitness: bool | None = None) -> Facts:
     """A transaction, given in hex, as an object. One without inputs can look like one with witnesses, and
     `iswitness` says which it is; by default the reading whose scripts make sense is taken."""
-    raw = read_hex(hexstring) or b""
 
     def decode() -> Facts:
-        readings = list(_readings(raw, iswitness))
-        if not readings:
-            raise RpcError(ErrorCode.DESERIALIZATION, "TX decode failed")
-        tx = readings[0] if len(readings) == 1 else max(readings, key=_makes_sense)
+        tx = decode_transaction(hexstring, iswitness)
         facts = Describer(context.network).transaction(tx, b"", (), with_prevouts=False)
         del facts["hex"]
         return facts
 
-    return await work_on(context, len(raw), decode)
+    return await work_on(context, len(hexstring) // 2, decode)
+
+
+def decode_transaction(text: str, is_witness: bool | None) -> Transaction:
+    """As Core's DecodeHexTx, which also reads a transaction that has no inputs yet."""
+    readings = list(_readings(read_hex(text) or b"", is_witness))
+    if not readings:
+        raise RpcError(ErrorCode.DESERIALIZATION, "TX decode failed")
+    return readings[0] if len(readings) == 1 else max(readings, key=_makes_sense)
 
 
 def _readings(raw: bytes, is_witness: bool | None) -> Iterator[Transaction]:
