@@ -186,3 +186,17 @@ def test_a_trace_fits_80_columns(run, monkeypatch):
     draft = Draft().spend(Program(P2WSH, script, [b"", *[KEYS[0].ecdsa(bytes(32))] * 2]))
     text = run("trace", "-", lines=[draft.line()], status=1).stdout
     assert max(map(len, text.splitlines())) <= 80 and draft.hasher().segwit(0, script, 1).hex() in text
+
+
+def test_a_coin_that_an_ancestor_spends_too(judged, live):
+    client, rewards, options = live
+    parent = paying(rewards[7])
+    middle = paying(parent)
+    points = [outpoint(middle.txid, 0), parent.outpoints[0]]
+    child = Transaction.build([TxIn(point, b"", 0, WITNESS) for point in points], [TxOut(REWARD, ANYONE)])
+    from_the_input = judged(options, parent, middle, child, status=1)[2]
+    for tx in (parent, middle):
+        client.call("sendrawtransaction", tx.serialize().hex())
+    for record in (from_the_input, *judged(options, child, status=1)):
+        assert record["error"] == record["next_block"]["reason"] == "bad-txns-inputs-missingorspent"
+        assert not record["relay"]["allowed"]

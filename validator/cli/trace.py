@@ -105,7 +105,11 @@ def command(
         click.echo(f"{place_of(report.line)}: {report.warning}", err=True)
     inspection = _inspect(inspector, inspector.with_relay_advice(report), index, where)
     _show(inspection, html, settings.as_json)
-    raise click.exceptions.Exit(INVALID if inspection.trace.error or report.verdict.valid is False else DONE)
+    if inspection.trace.error or report.verdict.valid is False:
+        raise click.exceptions.Exit(INVALID)
+    # Only our own form can say that a prevout is unknown on purpose.
+    is_settled = report.verdict.valid or report.line.fields.get("prevouts")
+    raise click.exceptions.Exit(DONE if is_settled else USAGE)
 
 
 def _chosen(

@@ -63,6 +63,9 @@ def diagnose(spend: Spend, index: int, trace: Trace, hints: Hints = Hints()) -> 
         return Diagnosis(causes) if (causes := list(islice(search.of_commitment(), 1))) else None
     causes, message = [], None
     for attempt in reversed(trace.attempts):
+        with suppress(_OutOfGuesses):
+            if search.is_sound(attempt):  # the fault lies elsewhere, as in a multisig's dummy item
+                continue
         message = message or search.message(attempt)
         with suppress(_OutOfGuesses):
             for cause in search.of_attempt(attempt):
@@ -86,6 +89,16 @@ class _Search:
         self._hints, self._error, self._verifier = hints, error, Verifier()
         self._guesses = MAX_GUESSES
         self._digests = MAX_GUESSED_BYTES // (spend.tx.base_size + 200 * len(spend.tx.outpoints))
+
+    def is_sound(self, attempt: Attempt) -> bool:
+        """Whether each signature is well encoded, and fits a later key than the one before it does."""
+        keys = attempt.keys
+        for sig in attempt.sigs:
+            signer = self._signer(sig, self._signing(attempt, sig), keys) if sig else None
+            if signer is None or self._of_encoding(sig):
+                return False
+            keys = keys[signer + 1 :]
+        return True
 
     def message(self, attempt: Attempt) -> Message | None:
         """Of the first signature that fits none of the keys, or else of the first."""

@@ -11,7 +11,7 @@ from script.hashes import to_hex
 from script.transaction import NULL_OUTPOINT, TxIn, TxOut, outpoint, serialize
 from validator.amounts import fixed_point
 from validator.consensus.transactions import MAX_MONEY
-from validator.spends.psbt import require_final
+from validator.spends.psbt import output_of_parent, require_final
 from validator.spends.records import BadLine, Hints, Line, Malformed, Record
 from validator.spends.serialised import from_text, hex_bytes, transaction
 
@@ -117,13 +117,15 @@ def _decoded_psbt(fields: Fields, number: int) -> Line:
     inputs, vin = _objects(fields.get("inputs"), "inputs"), _objects(fields["tx"].get("vin"), "tx.vin")
     if len(inputs) != len(vin):
         raise Malformed(f"inputs has {len(inputs)} items, and tx.vin has {len(vin)}")
-    prevouts, unfinished, finished = [], {}, []
+    prevouts, unfinished, finished = list[TxOut | None](), {}, []
     for index, (txin, facts) in enumerate(zip(vin, inputs, strict=True)):
-        spent = facts.get("witness_utxo")
-        if not spent and isinstance(parent := facts.get("non_witness_utxo"), dict):
-            outputs = _objects(parent.get("vout"), f"inputs[{index}].non_witness_utxo.vout")
-            spent = next((output for output in outputs if output.get("n") == txin.get("vout")), None)
-        prevouts.append(_output(spent, f"inputs[{index}]'s spent output") if spent else None)
+        if isinstance(described := facts.get("non_witness_utxo"), dict):
+            parent = transaction(_assembled(described), f"inputs[{index}].non_witness_utxo")
+            point = _input(txin | {"scriptSig": ""}, f"tx.vin[{index}]").outpoint
+            prevouts.append(output_of_parent(parent, point))
+        else:
+            spent = facts.get("witness_utxo")
+            prevouts.append(_output(spent, f"inputs[{index}]'s spent output") if spent else None)
         script, witness = facts.get("final_scriptSig"), facts.get("final_scriptwitness")
         if not script and not witness:
             lists = [facts.get("partial_signatures"), facts.get("taproot_script_path_sigs")]

@@ -1,7 +1,7 @@
 """The whole answer on each transaction of an input, from all that is at hand.
 
-Spent outputs come from the transaction's own record, then the chain and its pool, then the input's other
-transactions. Each transaction is judged as if those others were not there, except for its ancestors.
+Spent outputs come from the chain and its pool, then the input's other transactions, then the transaction's
+own record. Each transaction is judged as if those others were not there, except for its ancestors.
 """
 
 from collections import OrderedDict, deque
@@ -105,9 +105,7 @@ class Inquiry:
         # A program that writes a line with its prevouts may wait for the answer before it writes the next.
         may_read_ahead = line.item is not None or not line.fields.get("prevouts")
         if source is None:
-            return self._judged(
-                line, Spend(line.tx, self._from_input(line, self._given(line), may_read_ahead))
-            )
+            return self._judged(line, self._given(line), CONSENSUS, may_read_ahead)
         return self._report(line, source, may_read_ahead)
 
     def _report(self, line: Line, source: "SpendSource", may_read_ahead: bool) -> Report:
@@ -127,21 +125,25 @@ class Inquiry:
             known = [prevout or spent.get(point) for point, prevout in zip(tx.outpoints, known, strict=True)]
         # A transaction whose coins this chain lacks may belong to another, so its locks decide nothing.
         is_ours = all(view.prevouts)
-        spend = Spend(tx, self._from_input(line, known, may_read_ahead), view.flags if is_ours else CONSENSUS)
-        report = self._judged(line, spend)
+        report = self._judged(line, known, view.flags if is_ours else CONSENSUS, may_read_ahead)
         verdict, next_block = report.verdict, _with_scripts(view.next_block, report.verdict)
         if is_ours and not view.next_block.allowed and not verdict.rejection:
             verdict = verdict._replace(rejection=Rejection(str(next_block.reason), next_block.detail))
         self._count += 1
         self._ranks[tx.txid] = self._count if next_block.allowed else None
-        warning = _contradiction(tx, given, view.prevouts) or line.warning
-        return Report(line, spend, verdict, next_block, view.relay, None, warning)
+        warning = _contradiction(tx, given, view.prevouts) or report.warning
+        return Report(line, report.spend, verdict, next_block, view.relay, None, warning)
 
-    def _judged(self, line: Line, spend: Spend) -> Report:
+    def _judged(self, line: Line, known: list[TxOut | None], flags: int, may_read_ahead: bool) -> Report:
+        prevouts, absence = self._from_input(line.tx, known, may_read_ahead)
+        spend = Spend(line.tx, prevouts, flags)
         verdict = judge(spend, self._verifier, self._verify)
+        if absence and not verdict.rejection:
+            verdict = verdict._replace(rejection=absence)
         if line.tx.is_coinbase and not verdict.rejection and line.block is None:
             verdict = verdict._replace(rejection=Rejection("coinbase", _COINBASE))
-        return Report(line, spend, verdict, None, None, None, line.warning)
+        warning = "" if prevouts is known else _contradiction(line.tx, known, prevouts, "its transaction")
+        return Report(line, spend, verdict, None, None, None, warning or line.warning)
 
     @staticmethod
     def _given(line: Line) -> list[TxOut | None]:
@@ -202,16 +204,27 @@ class Inquiry:
     def _has_room(self) -> bool:
         return self._ahead_bytes + 64 * len(self._waiting) < WINDOW_BYTES
 
-    def _from_input(self, line: Line, known: list[TxOut | None], may_read_ahead: bool) -> list[TxOut | None]:
-        if all(known) or line.tx.is_coinbase:
-            return known
-        known = known.copy()
-        for index, point in enumerate(line.tx.outpoints):
-            if known[index] is None and (parent := self._find(point[:32], may_read_ahead)):
-                place = int.from_bytes(point[32:], "little")
+    def _from_input(
+        self, tx: Transaction, known: list[TxOut | None], may_read_ahead: bool
+    ) -> tuple[list[TxOut | None], Rejection | None]:
+        """A parent outweighs what a record claims, since the txid vouches for it.
+
+        Only an unknown output is worth reading ahead for. The rejection is for one that its parent lacks.
+        """
+        if tx.is_coinbase:
+            return known, None
+        found, absence, parents = known, None, dict[bytes, Transaction]()
+        for index, point in enumerate(tx.outpoints):
+            txid = point[:32]
+            if parent := parents.get(txid) or self._find(txid, may_read_ahead and not known[index]):
+                parents[txid], place = parent, int.from_bytes(point[32:], "little")
+                found = known.copy() if found is known else found
                 if place < len(parent.outputs):
-                    known[index] = TxOut(parent.amounts[place], parent.script_pubkeys[place])
-        return known
+                    found[index] = TxOut(parent.amounts[place], parent.script_pubkeys[place])
+                elif not absence:
+                    detail = f"{format_outpoint(point)} is beyond the last output of that transaction"
+                    absence = Rejection("bad-txns-inputs-missingorspent", detail, input_index=index)
+        return found, absence
 
     def _rank_ancestors(self, line: Line, view: Outlook, source: "SpendSource") -> bool:
         """Judge those that come later in the input, or that were passed over, parents first."""
@@ -252,9 +265,11 @@ def _with_scripts(answer: Answer, verdict: Verdict) -> Answer:
     return answer
 
 
-def _contradiction(tx: Transaction, given: list[TxOut | None], coins: list[TxOut | None]) -> str:
+def _contradiction(
+    tx: Transaction, given: list[TxOut | None], coins: list[TxOut | None], holder: str = "the chain"
+) -> str:
     for point, prevout, coin in zip(tx.outpoints, given, coins, strict=True):
         if prevout and coin and prevout != coin:
             truth = f"{coin.amount} sat to {coin.script_pubkey[:40].hex()}"
-            return f"{format_outpoint(point)} is not as given: the chain has {truth}, and that is used"
+            return f"{format_outpoint(point)} is not as given: {holder} has {truth}, and that is used"
     return ""

@@ -85,7 +85,7 @@ def _wrong_signings(right: Signing, script: bytes) -> Iterator[tuple[Cause, Sign
             *hasher.tx.amounts[:2],
             *hasher.amounts[:4],
         ]
-        for other in dict.fromkeys(near):
+        for other in dict.fromkeys(each for each in near if -(2**63) <= each < 2**63):
             text = f"It was made for an amount of {other} sat, but the spent output has {amount} sat."
             yield Cause("amount", text), right._replace(hasher=_with_amount(hasher, index, other))
 

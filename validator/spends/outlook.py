@@ -7,7 +7,7 @@ from typing import cast
 from script.coin import amount_of, height_of, is_from_coinbase, output_of, pack_origin, script_of
 from script.flags import CHECKSEQUENCEVERIFY
 from script.hashes import to_hex
-from script.transaction import LOCKTIME_THRESHOLD, Transaction, TxOut
+from script.transaction import LOCKTIME_THRESHOLD, Transaction, TxOut, format_outpoint
 from validator.chain.view import TipView
 from validator.consensus import sigops
 from validator.consensus.inputs import (
@@ -40,7 +40,10 @@ def outlook(admission: Admission, tx: Transaction, ancestors: Sequence[Transacti
     ancestors = [each for each in ancestors if each.txid not in pool.by_txid]
     coins = _coins(pool, tx, ancestors, height)
     prevouts = [TxOut(amount_of(coin), script_of(coin)) if coin else None for coin in coins]
-    next_block, relay = _next_block(view, tx, coins, flags), _relay(admission, tx, ancestors)
+    relay = _relay(admission, tx, ancestors)
+    if conflict := _conflict_in_the_family(pool, tx, ancestors):
+        return Outlook(height, flags, prevouts, Answer(False, _MISSING, conflict), relay)
+    next_block = _next_block(view, tx, coins, flags)
     if all(coins) and not next_block.allowed:
         next_block = _with_opening(next_block, view, tx, cast("list[bytes]", coins), flags)
     return Outlook(height, flags, prevouts, next_block, relay)
@@ -56,6 +59,23 @@ def _coins(pool: Mempool, tx: Transaction, ancestors: list[Transaction], height:
             coin = origin + outputs[index]
         coins.append(origin + output_of(coin) if coin and height_of(coin) == POOL_HEIGHT else coin)
     return coins
+
+
+def _conflict_in_the_family(pool: Mempool, tx: Transaction, ancestors: list[Transaction]) -> str:
+    """A block that holds it holds all its unconfirmed ancestors, so no two of them may spend one output."""
+    given = {each.txid: each.outpoints for each in ancestors}
+    spenders, todo, seen = dict[bytes, bytes](), [(tx.txid, list(tx.outpoints))], {tx.txid}
+    while todo:
+        txid, points = todo.pop()
+        for point in points:
+            if (rival := spenders.setdefault(point, txid)) != txid:
+                whose = "it" if rival == tx.txid else f"its ancestor {to_hex(rival)}"
+                return f"{whose} and its ancestor {to_hex(txid)} both spend {format_outpoint(point)}"
+            if (parent := point[:32]) not in seen:
+                seen.add(parent)
+                entry = pool.by_txid.get(parent)
+                todo.append((parent, list(entry.outpoints if entry else given.get(parent, ()))))
+    return ""
 
 
 def _next_block(view: TipView, tx: Transaction, coins: list[bytes | None], flags: int) -> Answer:

@@ -20,6 +20,7 @@ _INTERNAL_KEY, _MERKLE_ROOT = b"\x17", b"\x18"
 _AMOUNT, _SCRIPT = b"\x03", b"\x04"
 _SIGNATURE_TYPES = (0x02, 0x13, 0x14)
 _INPUTS_NAMED = 5
+_MOST_MAPS = 1_000_000 // 9  # a block's bytes over those of the smallest output
 
 Map = dict[bytes, bytes]
 
@@ -95,6 +96,8 @@ def _unsigned(cursor: _Cursor) -> tuple[Transaction, list[Map]]:
         counts = [len(tx.outpoints), len(tx.outputs)]
     else:
         counts = [_Cursor(head[key]).count() for key in (_INPUT_COUNT, _OUTPUT_COUNT)]
+    if sum(counts) > _MOST_MAPS:
+        raise Malformed(f"this is a PSBT with {sum(counts):,} inputs and outputs, more than a block can hold")
     inputs, outputs = ([cursor.map() for _ in range(count)] for count in counts)
     cursor.end()
     if _UNSIGNED not in head:
@@ -121,14 +124,17 @@ def _locktime(head: Map, inputs: list[Map]) -> int:
     raise Malformed("this is a PSBT in which one input needs a lock time in blocks, and another in seconds")
 
 
+def output_of_parent(parent: Transaction, point: bytes) -> TxOut:
+    """The txid vouches for it, so it counts before a `witness_utxo`, which is only a claim."""
+    index = _u32(point[32:])
+    if parent.txid != point[:32] or index >= len(parent.outputs):
+        raise Malformed("this is a PSBT in which an input's previous transaction is not the one it spends")
+    return TxOut(parent.amounts[index], parent.script_pubkeys[index])
+
+
 def _prevout(fields: Map, point: bytes) -> TxOut | None:
     if _PARENT in fields:
-        parent, index = Transaction.parse(fields[_PARENT]), _u32(point[32:])
-        if parent.txid != point[:32] or index >= len(parent.outputs):
-            raise Malformed(
-                "this is a PSBT in which an input's previous transaction is not the one it spends"
-            )
-        return TxOut(parent.amounts[index], parent.script_pubkeys[index])
+        return output_of_parent(Transaction.parse(fields[_PARENT]), point)
     if _SPENT not in fields:
         return None
     cursor = _Cursor(fields[_SPENT], 8)

@@ -12,11 +12,16 @@ from script.machine import Machine
 from script.sighash import SignatureHasher
 from script.transaction import Transaction, TxOut
 from script.verify import verify_input
+from validator.consensus import sigops
 from validator.consensus.inputs import pays_a_fee
 from validator.consensus.rejection import Rejection
+from validator.consensus.spending import has_few_sigops
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, MAX_MONEY, check_transaction
 
 _PLACEHOLDER = TxOut(0, b"")
+# The least weight of a block's header, count and coinbase, and what a witness commitment adds to it
+_BLOCK_OVERHEAD, _COMMITMENT_WEIGHT = 572, 188
+_MOST_SIGOPS_A_BYTE = 80  # of a bare OP_CHECKMULTISIG
 
 # `verify_input`, or something that ends as it does
 Verify = Callable[[Machine, SignatureHasher, int], None]
@@ -70,7 +75,7 @@ class Verdict(NamedTuple):
 
 
 def judge(spend: Spend, verifier: Verifier | None = None, verify: Verify = verify_input) -> Verdict:
-    """Every rule that needs no chain: CheckTransaction, the amounts, and each input's script.
+    """Every rule that needs no chain: CheckTransaction, the amounts, a block's limits, and the scripts.
 
     Whether the prevouts exist, are unspent and are old enough, and whether lock times have passed, is not
     judged. A coinbase has no script to run. Many calls are faster with one `verifier`, which remembers
@@ -78,7 +83,7 @@ def judge(spend: Spend, verifier: Verifier | None = None, verify: Verify = verif
     """
     tx = spend.tx
     rejection = _broken_rule(spend)
-    if tx.weight > MAX_BLOCK_WEIGHT:  # only this limit bounds the quadratic cost of legacy signatures
+    if _is_too_heavy(tx):  # only this limit bounds the quadratic cost of legacy signatures
         rejection = rejection or Rejection("bad-blk-weight", f"weight {tx.weight}")
         return Verdict(tx.txid, [NOT_RUN] * len(tx.outpoints), rejection)
     machine, hasher = Machine(spend.flags, verifier), spend.hasher()
@@ -89,6 +94,12 @@ def judge(spend: Spend, verifier: Verifier | None = None, verify: Verify = verif
     return Verdict(tx.txid, inputs, rejection)
 
 
+def _is_too_heavy(tx: Transaction) -> bool:
+    """Whether even a block that holds nothing else would be over the limit."""
+    overhead = 0 if tx.is_coinbase else _BLOCK_OVERHEAD + _COMMITMENT_WEIGHT * (tx.size > tx.base_size)
+    return overhead + tx.weight > MAX_BLOCK_WEIGHT
+
+
 def _broken_rule(spend: Spend) -> Rejection | None:
     amounts = [prevout.amount for prevout in spend.prevouts if prevout]
     try:
@@ -97,6 +108,9 @@ def _broken_rule(spend: Spend) -> Rejection | None:
             raise Rejection("bad-txns-inputvalues-outofrange")
         if all(spend.prevouts):
             pays_a_fee(spend.tx, amounts)
+        if spend.tx.size * _MOST_SIGOPS_A_BYTE > sigops.MAX_BLOCK_SIGOPS_COST:
+            scripts = [(prevout or _PLACEHOLDER).script_pubkey for prevout in spend.prevouts]
+            has_few_sigops(sigops.transaction_cost(spend.tx, scripts, spend.flags))
     except Rejection as rejection:
         return rejection
     return None
