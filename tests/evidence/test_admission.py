@@ -250,6 +250,8 @@ def test_the_report_is_true_and_legible_on_a_phone(tmp_path):
     with browser(tmp_path / "profile") as tab:
         tab.open((tmp_path / "report.html").as_uri())
         assert tab.value("document.documentElement.scrollWidth <= 390") and tab.least_contrast() >= 4.5
+        assert tab.value("document.querySelector('.Lanes .passed').getBoundingClientRect().right <= 390")
+        assert tab.value("document.querySelector('.Evidence').scrollWidth <= 390")
         tab.press("Tab")
         tab.press("ArrowRight")
         tab.wait_for("document.querySelector('.Lanes').scrollLeft > 0")
@@ -260,6 +262,7 @@ def test_the_report_is_true_and_legible_on_a_phone(tmp_path):
         assert all(charts) and max(tab.value(bars)) > 100
         text = tab.value("document.body.innerText")
     assert "baseline_5k (official)" in text and "0 to 629" in text and "blocks a second (none has" in text
+    assert "`" not in text and "make testnet4-lanes" in text
     assert "planted on purpose" in text and "Scripts and amounts" in text and "block_connect" not in text
 
 

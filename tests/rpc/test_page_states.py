@@ -1,4 +1,4 @@
-"""The status page beside peers that cannot take the node to the tip, two minutes on."""
+"""The status page beside peers that cannot take the node to the tip, two minutes on, and beside Core."""
 
 import pytest
 import trio
@@ -7,8 +7,10 @@ import trio.testing
 from p2p import messages
 from p2p.messages import Message
 from p2p.options import PeerOptions
+from tests.support.bitcoind import needs_bitcoind, running_bitcoind
 from tests.support.browser import browser, needs_chromium
 from tests.support.peers import Net, grow
+from tests.support.running import running
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST
 from validator.node.assembly import open_full_node
@@ -74,3 +76,34 @@ def test_the_first_screen_of_a_phone_gives_the_state_and_its_cause(pages, tmp_pa
             assert state == ("Blocked by an invalid block" if "bad" in cause else "Waiting for peers")
             assert cause in said and bottom <= 600 and tab.least_contrast() >= 4.5
             assert tab.value("document.documentElement.scrollWidth <= 390")
+
+
+@needs_chromium
+@needs_bitcoind
+def test_an_open_page_follows_core_through_a_reorganisation_until_it_stops(tmp_path):
+    def wait_for_tip(count, script):
+        tip = core.rpc("generatetodescriptor", count, f"raw({script})")[-1]
+        tab.wait_for(f"tip.textContent == '{tip}' && state.textContent == 'At the tip'")
+        return tip
+
+    with (
+        running_bitcoind(tmp_path / "core") as core,
+        running(tmp_path / "node", "--workers", 0, "--connect", core.address) as node,
+        browser(tmp_path / "profile") as tab,
+    ):
+        tab.open(f"http://{node.address}/")
+        old = wait_for_tip(5, "51")
+        assert core.rpc("getnetworkinfo")["subversion"] in tab.value("peers.textContent")
+        core.rpc("invalidateblock", old)
+        new = wait_for_tip(2, "52")
+        shown = tab.value("[...reorganisations.querySelectorAll('[title]')].map(each => each.title)")
+        assert shown == [old, new] and tab.value("document.documentElement.scrollWidth <= 390")
+
+        core.rpc("stop")
+        tab.wait_for("state.textContent == 'Waiting for peers'")
+        assert core.address in tab.value("cause.textContent + peers.textContent")
+        for _ in range(3):  # the metrics, the table of blocks, and its first link
+            tab.press("Tab")
+        tab.open(tab.value("document.activeElement.href"))
+        assert tab.value("document.querySelector('h1').textContent") == f"Block 6 {new}"
+        assert tab.complaints == []

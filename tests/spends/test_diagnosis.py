@@ -13,7 +13,7 @@ from script.sighash import TAPROOT_HASH_TYPES, SignatureHasher
 from script.taproot import leaf_hash, tweak_hash
 from script.templates import pay_to_pubkey_hash
 from script.trace import trace_input
-from script.transaction import Transaction, TxOut
+from script.transaction import Transaction, TxIn, TxOut
 from tests.differential.harness import case_from, tapes
 from tests.differential.targets import Spending
 from tests.support.data import SPENDS, data_path
@@ -292,3 +292,42 @@ def test_any_generated_spend_can_be_explained():
             assert max(map(len, lines)) <= 80
             assert facts["input_valid"] == inspection.report.verdict.inputs[0].valid
             assert not (facts["input_valid"] and facts["diagnosis"])
+
+
+KEY_PROGRAM, SCRIPT_PROGRAM = asm(0, hash160(A.public)), asm(0, sha256(ONE))
+
+
+@pytest.mark.parametrize(
+    ("spent", "script_sig", "witness", "hint"),
+    [
+        *(
+            (spent, b"", [], "is not signed")
+            for spent in (KEY_HASH, KEY_PROGRAM, SCRIPT_PROGRAM, asm(1, A.xonly))
+        ),
+        (KEY_PROGRAM, asm(A.public), [], "the scriptSig must be empty"),
+        (asm(1), b"", [b"x"], "the witness must be empty"),
+        (KEY_PROGRAM, b"", [b"x"], "This one has 1."),
+        (asm("HASH160", hash160(KEY_PROGRAM), "EQUAL"), asm(KEY_PROGRAM), [], "This one has 0."),
+        (SCRIPT_PROGRAM, b"", [ONE, b"x"], "must be the last item"),
+        (SCRIPT_PROGRAM, b"", [b"x"], f"whose SHA-256 is {sha256(ONE).hex()}"),
+    ],
+)
+def test_an_input_of_the_wrong_shape(run, spent, script_sig, witness, hint):
+    tx = Transaction.build([TxIn(b"p" * 36, script_sig, 0, witness)], [TxOut(1, b"")], 2, 0)
+    line = {"tx": tx.serialize().hex(), "prevouts": [{"amount": 1, "script_pubkey": spent.hex()}]}
+    for command in ("verify-tx", "trace"):
+        said = " ".join(run(command, "-", lines=[line], status=1).stdout.split())
+        assert hint in said and "usual mistakes" not in said
+
+
+def test_a_signature_that_nothing_explains_leads_to_the_trace(run):
+    lock = LOCKS["p2pkh"]
+    line = lock.draft(lock.sign(Key(77))).line()
+    assert "`trace --input 1` shows" in run("verify-tx", "-", lines=[line], status=1).stdout
+
+
+@pytest.mark.parametrize("name", ECDSA)
+def test_a_signature_that_is_not_strict_der(name):
+    sig = LOCKS[name].sign()
+    padded = bytes([0x30, sig[1] + 1, 2, sig[3] + 1, 0]) + sig[4:]
+    assert causes(LOCKS[name].draft(padded)) == ["encoding"]

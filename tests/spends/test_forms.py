@@ -164,6 +164,7 @@ def test_the_text_itself_as_the_argument(run):
         (TEXTS["core"].replace("20999999.97690001", "0.000000001"), "to 8 decimals"),
         (textwrap.fill("Some prose, and more of it. " * 20), "nothing from here to line 9 is a transaction"),
         (RAW.hex().encode("utf-16"), "not UTF-8 text"),
+        (TEXTS["core"].encode("utf-16"), "UTF-16, as Windows PowerShell's > writes it; save it as UTF-8"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -226,3 +227,9 @@ def test_a_loose_coinbase_is_named(run, stored):
         (record,) = facts(run("verify-tx", coinbase, "--json", *where, status=1))
         assert (record["valid"], record["error"]) == (False, "coinbase")
         assert "coinbase" in run("trace", coinbase, *where, status=1).stderr
+
+
+def test_an_argument_in_quotes_and_a_long_one_of_no_known_form(run):
+    assert " valid" in run("verify-tx", f"'{PSBT.hex()}'").stdout
+    said = run("verify-tx", "z" + RAW.hex() * 3, status=2).stderr
+    assert "neither a file's name nor a transaction" in said and len(said) < 200

@@ -96,9 +96,13 @@ class ChainAtHand(ExitStack):
         if self.source and self._height is not None:
             where = f"no transaction after the coinbase of block {self._height}"
             raise Failure(f"{where} has txid {to_hex(record.txid)}", USAGE)
+        if self.source and (height := self.source.height_of(record.txid)) is not None:
+            problem = f"{to_hex(record.txid)} is not a txid but the hash of block {height}"
+            raise Failure(f"{problem}; give what `getblock` prints for it", USAGE)
         why = "neither the pool nor a txid index has it" if self.source else self.absence.message
-        advice = "give FILE, or" + (" --height with the block that holds it" if self.source else " the hex")
-        message = f"{to_hex(record.txid)} is only a txid, and {why.rstrip('.')}; {advice}"
+        advice = "give the transaction's hex" if record.number else "give FILE, or the transaction's hex"
+        advice += ", or --height with the block that holds it" * bool(self.source)
+        message = f"{to_hex(record.txid)} is only a txid, and {why.rstrip('.')}. Instead, {advice}"
         raise Failure(message, USAGE if self.source else self.absence.exit_code)
 
 

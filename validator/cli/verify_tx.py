@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from validator.spends.inquiry import Report
     from validator.spends.inspector import Inspector
 
+_WITHOUT_A_CHAIN = "Without a chain, give its final PSBT, or add its parents' hex on lines of their own."
+
 
 @click.command()
 @click.argument("file")
@@ -68,8 +70,8 @@ def command(
                     problem = f"some prevouts are not given, and {chain.absence.message}"
                     printer.problem(line, problem, chain.absence.exit_code)
                 else:
-                    problem = f"no prevouts are given, and {chain.absence.message}"
-                    printer.bad_line(line, problem, chain.absence.exit_code)
+                    problem = f"no prevouts are given, and {chain.absence.message.rstrip('.')}"
+                    printer.bad_line(line, f"{problem}. {_WITHOUT_A_CHAIN}", chain.absence.exit_code)
     except UnreadableFile as error:
         raise Failure(str(error), USAGE) from None
     if not printer.counts:
@@ -121,7 +123,11 @@ class _Printer:
 
     def _describe(self, report: "Report", diagnoses: "dict[int, Diagnosis]") -> list[str]:
         verdict = report.verdict
-        lines = [f"{place_of(report.line)}: {to_hex(verdict.txid)} {self._wording.WORDS[verdict.valid]}"]
+        wording = self._wording
+        word = (
+            wording.ONLY_AS_GIVEN if wording.is_valid_only_as_given(report) else wording.WORDS[verdict.valid]
+        )
+        lines = [f"{place_of(report.line)}: {to_hex(verdict.txid)} {word}"]
         if verdict.rejection and not (
             report.next_block and report.next_block.reason == verdict.rejection.reason
         ):
@@ -130,7 +136,9 @@ class _Printer:
             if not valid:
                 lines.append(f"input {index}: {error}: {detail}")
             if index in diagnoses:
-                causes, _, hint = diagnoses[index]
+                causes, message, hint = diagnoses[index]
+                if message and not causes:
+                    lines.append(f"  {wording.NO_CAUSE} `trace --input {index}` shows what it must sign.")
                 lines += [f"  {text}" for text in (*(cause.text for cause in causes), hint) if text]
         return [*lines, *self._wording.chain_lines(report)]
 

@@ -15,6 +15,7 @@ from script.verify import verify_input
 from validator.spends.diagnosis import Diagnosis, diagnose
 from validator.spends.inquiry import Report
 from validator.spends.records import Hints
+from validator.spends.shape import shape_fault
 from validator.spends.spend import judge
 
 MAX_DIAGNOSED = 10  # inputs of one transaction
@@ -51,9 +52,10 @@ class Inspector:
         """Raises PrevoutsMissing if a taproot signature covers an output that is not known."""
         spend = report.spend
         trace = self._trace(spend.hasher(), index, spend.flags)
-        return Inspection(
-            report, index, trace, diagnose(spend, index, trace, report.line.hints.joined(self._hints))
-        )
+        diagnosis = diagnose(spend, index, trace, report.line.hints.joined(self._hints))
+        if trace.error and not diagnosis and (fault := shape_fault(spend, index, trace.error)):
+            diagnosis = Diagnosis([], hint=fault)
+        return Inspection(report, index, trace, diagnosis)
 
     def diagnoses(self, report: Report) -> dict[int, Diagnosis]:
         """By input, for the first few that fail."""

@@ -18,6 +18,7 @@ from script.trace import Step, Top
 from script.transaction import format_outpoint
 from validator.spends.inspector import Inspection
 from validator.spends.trace_view import check_title, check_values, conclusion, field_text, remarks
+from validator.spends.wording import is_valid_only_as_given
 
 DOCTYPE = b"<!doctype html>"
 
@@ -55,7 +56,7 @@ def trace_page(
         index=index,
         outpoint=format_outpoint(tx.outpoints[index]),
         prevout=report.spend.prevouts[index],
-        valid=False if trace.error else report.verdict.valid,
+        valid=False if trace.error else None if is_valid_only_as_given(report) else report.verdict.valid,
         conclusion=conclusion(inspection),
         remarks=list(filter(None, [*remarks(inspection), report.warning and f"Note: {report.warning}."])),
         message=message,
@@ -105,7 +106,12 @@ def _environment() -> Environment:
         "base-uri 'none'; form-action 'none'"
     )
     environment.globals |= {"style": style, "script": script, "policy": policy}
-    environment.filters |= {"field": field_text, "hash": to_hex, "outpoint": format_outpoint}
+    environment.filters |= {
+        "sat": "{:,} sat".format,
+        "field": field_text,
+        "hash": to_hex,
+        "outpoint": format_outpoint,
+    }
     return environment
 
 

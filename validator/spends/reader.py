@@ -4,6 +4,8 @@ A record is one line if that line is whole. Otherwise it takes in the lines that
 wrapped hex or base64 need, but never a line that is whole itself. So one torn line spoils no other.
 """
 
+import codecs
+import errno
 import io
 import json
 import lzma
@@ -48,7 +50,7 @@ class UnreadableFile(Exception):
 
 def read_argument(argument: str) -> Iterator[Record]:
     """The name of a file, or else what such a file would hold."""
-    text = argument.strip().removeprefix("\ufeff")
+    text = argument.strip().removeprefix("\ufeff").strip("'")  # cmd.exe passes single quotes on
     is_hex = len(text) >= 20 and _is_hex("".join(text.split()))
     if (is_hex or text.startswith(("{", "[", '"', BASE64_PSBT))) and not os.path.exists(argument):
         return _Records(io.StringIO(text, newline=None)).read()
@@ -81,6 +83,9 @@ def _open(path: Path) -> Iterator[Any]:
             with opener(path, "rb") as data:
                 yield data
     except (OSError, EOFError, lzma.LZMAError) as error:
+        if getattr(error, "errno", None) == errno.ENAMETOOLONG:  # so it was meant as the text itself
+            problem = f"{reprlib.repr(str(path))} is neither a file's name nor {_NO_KNOWN_FORM}"
+            raise UnreadableFile(problem) from None
         raise UnreadableFile(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
@@ -88,6 +93,9 @@ def _of_bytes(data: bytes) -> list[Record]:
     try:
         return from_bytes(data, 1)
     except Malformed as error:
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            problem = "the file is not UTF-8 text but UTF-16, as Windows PowerShell's > writes it"
+            return [BadLine(1, f"{problem}; save it as UTF-8, as `| Out-File -Encoding utf8` does", {})]
         preface = "" if data.startswith(psbt.MAGIC) else "the file is not UTF-8 text, and as bytes, "
         return [BadLine(1, f"{preface}{error}", {})]
 

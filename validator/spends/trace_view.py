@@ -10,7 +10,14 @@ from script.trace import COMMITMENT, Check, Step, Top
 from script.transaction import format_outpoint
 from validator.spends.diagnosis import Message, has_high_s
 from validator.spends.inspector import Inspection, failing_inputs
-from validator.spends.wording import NOT_CHECKED, chain_facts, chain_lines
+from validator.spends.wording import (
+    NO_CAUSE,
+    NOT_CHECKED,
+    ONLY_AS_GIVEN,
+    chain_facts,
+    chain_lines,
+    is_valid_only_as_given,
+)
 
 USUAL_WIDTH = 80
 HIGH_S = "its S is high, which a block allows and relay does not"
@@ -104,8 +111,8 @@ def conclusion(inspection: Inspection) -> str:
         word = "undecided" if report.verdict.valid is None else "INVALID"
         why = ": ".join(filter(None, _other_fault(inspection)))
         return f"{word}, although the scripts of input {index} pass: {why}"
-    if report.next_block and not report.next_block.allowed:
-        return "valid only with the prevouts that were given: this chain does not hold them unspent"
+    if is_valid_only_as_given(report):
+        return ONLY_AS_GIVEN
     if not trace.steps:
         return "valid: no script runs, as this witness version has no rules yet"
     if trace.steps[-1].action == COMMITMENT:
@@ -121,7 +128,7 @@ def remarks(inspection: Inspection) -> Iterator[str]:
     if diagnosis:
         yield from (f"Cause: {cause.text}" for cause in diagnosis.causes)
         if not diagnosis.causes:
-            yield f"None of the usual mistakes makes the signature verify. {diagnosis.hint}".rstrip()
+            yield f"{NO_CAUSE * bool(diagnosis.message)} {diagnosis.hint}".strip()
     if trace.error and (others := [n for n in failing_inputs(report) if n != index]):
         more = f" and {len(others) - 10} more" * (len(others) > 10)
         yield f"Other inputs that fail: {', '.join(map(str, others[:10]))}{more}."

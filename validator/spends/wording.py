@@ -3,10 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
+from script.hashes import to_hex
 from validator.spends.inquiry import Report
 
 WORDS = {True: "valid", False: "INVALID", None: "undecided"}
+ONLY_AS_GIVEN = "valid only with the prevouts that were given: this chain does not hold them unspent"
+NO_CAUSE = "None of the usual mistakes makes the signature verify."
 NOT_CHECKED = "Not checked without a chain: unspent prevouts, maturity, lock times and relay."
+
+
+def is_valid_only_as_given(report: Report) -> bool:
+    """It is valid in itself, but this chain lacks its coins, or they are spent."""
+    return bool(report.verdict.valid and report.next_block and not report.next_block.allowed)
 
 
 def chain_facts(report: Report) -> dict[str, Any]:
@@ -23,4 +31,7 @@ def chain_lines(report: Report) -> Iterator[str]:
         yield f"confirmed at height {report.confirmed_at}"
     if report.next_block:
         yield f"next block: {report.next_block}"
-        yield f"relay: {report.relay}"
+    if relay := report.relay:
+        # Core goes on to name the transaction twice and the outpoint, which would bury the reason.
+        detail = relay.detail.partition(f" of {to_hex(report.verdict.txid)} (wtxid ")[0]
+        yield f"relay: {relay._replace(detail=detail)}"

@@ -42,7 +42,7 @@ function drawScript() {
 
 function drawItem(list, label, hex) {
   add(list, "dt", hex ? `${label}: ${hex.length / 2} ${hex.length === 2 ? "byte" : "bytes"}` : label);
-  const value = add(list, "dd", hex || "empty", "mono"), text = asText(hex);
+  const value = add(list, "dd", hex || "empty, which counts as false or 0", "mono"), text = asText(hex);
   if (text) add(value, "div", `“${text}”`, "soft");
 }
 
