@@ -200,3 +200,8 @@ def test_a_coin_that_an_ancestor_spends_too(judged, live):
     for record in (from_the_input, *judged(options, child, status=1)):
         assert record["error"] == record["next_block"]["reason"] == "bad-txns-inputs-missingorspent"
         assert not record["relay"]["allowed"]
+
+
+def test_signature_operations_are_counted_before_locks(judged, live, stopped):
+    tx = paying(live[1][0], locktime=111, script=asm("CHECKMULTISIG") * 1001)
+    assert judged(stopped, tx, status=1)[0]["next_block"]["reason"] == "bad-blk-sigops"

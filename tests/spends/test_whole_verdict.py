@@ -85,3 +85,7 @@ def test_trace_does_not_end_well_when_a_lookup_fails(run):
 def test_a_psbt_with_more_maps_than_any_transaction_needs(run):
     head = "70736274ff" + "01020402000000" + "010405fe00000002" + "01050100" + "00"
     assert "more than a block" in judged(run, head + "00" * 100, status=2)[0]["error"]
+
+
+def test_an_array_of_too_many_items(run):
+    assert "more than 1,000,000 items" in judged(run, [0] * 1_000_001, status=2)[0]["error"]

@@ -17,6 +17,8 @@ from validator.spends.serialised import from_text, hex_bytes, transaction
 
 Fields = dict[str, Any]
 
+MAX_ITEMS = 1_000_000  # of an array; even an item of two characters costs a record
+
 _NO_HINTS = Hints()
 
 
@@ -32,6 +34,8 @@ def from_json(value: object, number: int) -> list[Record]:
     items = value if isinstance(value, list) else fields.get("tx")  # of `getblock`
     if not isinstance(items, list):
         return _one(value, number)
+    if len(items) > MAX_ITEMS:
+        return [BadLine(number, f"the array has more than {MAX_ITEMS:,} items; give one spend a line", {})]
     block = _hash_or_none(fields.get("hash"))
     found = [record for item in items for record in _one(item, number)]
     if all(isinstance(record, BadLine) and not record.txid for record in found):

@@ -40,11 +40,9 @@ def outlook(admission: Admission, tx: Transaction, ancestors: Sequence[Transacti
     ancestors = [each for each in ancestors if each.txid not in pool.by_txid]
     coins = _coins(pool, tx, ancestors, height)
     prevouts = [TxOut(amount_of(coin), script_of(coin)) if coin else None for coin in coins]
-    relay = _relay(admission, tx, ancestors)
-    if conflict := _conflict_in_the_family(pool, tx, ancestors):
-        return Outlook(height, flags, prevouts, Answer(False, _MISSING, conflict), relay)
-    next_block = _next_block(view, tx, coins, flags)
-    if all(coins) and not next_block.allowed:
+    conflict = _conflict_in_the_family(pool, tx, ancestors)
+    next_block, relay = _next_block(view, tx, coins, flags, conflict), _relay(admission, tx, ancestors)
+    if all(coins) and not next_block.allowed and not conflict:
         next_block = _with_opening(next_block, view, tx, cast("list[bytes]", coins), flags)
     return Outlook(height, flags, prevouts, next_block, relay)
 
@@ -78,15 +76,20 @@ def _conflict_in_the_family(pool: Mempool, tx: Transaction, ancestors: list[Tran
     return ""
 
 
-def _next_block(view: TipView, tx: Transaction, coins: list[bytes | None], flags: int) -> Answer:
+def _next_block(
+    view: TipView, tx: Transaction, coins: list[bytes | None], flags: int, conflict: str
+) -> Answer:
     """In the order of Core's checks of a block, and with their reasons."""
     height, time = view.tip.height + 1, view.median_time()
     try:
         check_transaction(tx)
         if tx.is_coinbase:
             raise Rejection("bad-cb-multiple", "a block has only its own coinbase")
+        has_few_sigops(sigops.legacy_cost(tx))
         if not is_final(tx, height, time):
             raise Rejection("bad-txns-nonfinal", f"its lock time is {tx.locktime}")
+        if conflict:
+            raise Rejection(_MISSING, conflict)
         funding = check_inputs(tx, coins, height)
         has_passed_its_relative_locks(_locks(view, tx, cast("list[bytes]", coins), flags), height, time)
         has_few_sigops(sigops.transaction_cost(tx, funding.scripts, flags))
