@@ -125,7 +125,7 @@ class Intake(Part):
         if self._pool.in_initial_download:
             return False
         if len(payload) > self._pool.most_bytes:  # merely to parse it could take a second
-            self.wanted.note_oversize(payload)
+            self.wanted.note_oversize(peer, payload)
             return False
         line = self._lines[peer]
         line.unread.append(payload)

@@ -58,6 +58,10 @@ class Requests:
     def in_flight_from(self, peer: int) -> int:
         return self._in_flight[peer]
 
+    def txids_asked_of(self, peer: int) -> list[bytes]:
+        offers = self._by_peer.get(peer, ())
+        return [offer.hash for offer in offers if offer.stage is _Stage.ASKED and not offer.is_wtxid]
+
     def sources(self, tx_hash: bytes) -> list[int]:
         """The peers that announced it and have not let us down."""
         offers = self._by_hash.get(tx_hash, {})

@@ -145,7 +145,9 @@ class Wanted:
             self._refuse(tx.txid, tx.wtxid)
         self.orphanage.remove(tx.wtxid)
 
-    def note_oversize(self, raw: bytes) -> None:
+    def note_oversize(self, peer: Peer, raw: bytes) -> None:
+        """Unparsed, it has no known txid, so it counts as the answer to each request by txid."""
+        self.on_answer(peer, self._requests.txids_asked_of(peer.id))
         self._refuse(hash256(raw))
 
     def adopt(self, tx: Transaction, raw: bytes, sender: Peer) -> list[bytes]:

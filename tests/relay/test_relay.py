@@ -253,3 +253,12 @@ async def test_a_pool_longer_than_the_send_queue_is_listed_whole(stage, monkeypa
         monkeypatch.setattr(limits, "MAX_INVENTORY", 2)
         monkeypatch.setattr(limits, "SEND_QUEUE_BYTES", 600)
         assert sorted(await heard(s, peer, "inv")) == sorted((INV_WTX, tx.wtxid) for tx in txs)
+
+
+async def test_an_oversize_witness_does_not_keep_its_txid_from_being_fetched_again(stage):
+    async with stage() as s:
+        peer, tx = await s.peer(wtxid_relay=False), s.spend(0, witness=[bytes(400_000)])
+        for _ in range(2):
+            await after(peer, messages.inventory("inv", INV_TX, [tx.txid]))
+            assert await heard(s, peer, "getdata", seconds=2) == [(INV_WITNESS_TX, tx.txid)]
+            await after(peer, sent(tx))
