@@ -31,6 +31,7 @@ def test_a_stale_block_proves_a_transaction_that_is_back_in_the_mempool(client):
     client.call("invalidateblock", to_hex(TIP.hash))
     assert client.call("getrawmempool") == txids
     assert client.call("gettxoutproof", txids) == proof
+    assert ask(client, "gettxoutproof", ["11" * 32])[1]["error"]["message"] == "Transaction not yet in block"
 
 
 def test_a_null_is_not_a_missing_list_of_scan_objects(client):

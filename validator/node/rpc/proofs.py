@@ -125,15 +125,18 @@ async def gettxoutproof(context: Context, txids: list[str], blockhash: str | Non
 
 
 async def _block_of(context: Context, txids: list[bytes]) -> Entry:
-    """Not by way of the mempool, which would hide a stale block that holds the transaction too."""
-    view, indexed = context.view, None
-    if (index := context.node.indexes.txids) is not None:
-        await context.node.caught_up(index)
-        indexed = found.block if (found := index.find(txids[0])) else None
+    """As in Core, an active block that holds any of them comes before a stale one that holds the first."""
+    view, index = context.view, context.node.indexes.txids
+    # Looking for a coin that does not exist is slow, and what waits in the mempool has none.
+    candidates = [txid for txid in txids[:_MAX_TRANSACTIONS] if txid not in context.node.pool.by_txid]
+    is_ready = index is not None and await context.node.caught_up(index)
+    indexed = found.block if index is not None and (found := index.find(txids[0])) else None
     if indexed and view.is_active(indexed):
         return indexed
+    if is_ready and len(txids) == 1:  # nor has what the index knows to be in no active block
+        candidates = []
     for start in range(0, _MAX_OUTPUTS, _PROBES):  # any output that a transaction could have
-        for txid in txids[:_MAX_TRANSACTIONS]:
+        for txid in candidates:
             points = map(partial(outpoint, txid), range(start, start + _PROBES))
             if coin := next(filter(None, map(view.coin, points)), None):
                 return view.active[height_of(coin)]
@@ -165,4 +168,4 @@ async def verifytxoutproof(context: Context, proof: str) -> list[str]:
     return list(map(to_hex, txids)) if entry.tx_count == tx_count else []
 
 
-CALLS = [Call(gettxoutproof, lasting=True), Call(verifytxoutproof)]
+CALLS = [Call(gettxoutproof, lasting=True, reads_pool=True), Call(verifytxoutproof)]
