@@ -308,6 +308,7 @@ KEY_PROGRAM, SCRIPT_PROGRAM = asm(0, hash160(A.public)), asm(0, sha256(ONE))
         (asm(1), b"", [b"x"], "the witness must be empty"),
         (KEY_PROGRAM, b"", [b"x"], "This one has 1."),
         (asm("HASH160", hash160(KEY_PROGRAM), "EQUAL"), asm(KEY_PROGRAM), [], "This one has 0."),
+        (TWO_OF_THREE, asm(b"one", b"two"), [], "an empty one, before the first signature"),
         (SCRIPT_PROGRAM, b"", [ONE, b"x"], "must be the last item"),
         (SCRIPT_PROGRAM, b"", [b"x"], f"whose SHA-256 is {sha256(ONE).hex()}"),
     ],

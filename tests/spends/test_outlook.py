@@ -205,3 +205,15 @@ def test_a_coin_that_an_ancestor_spends_too(judged, live):
 def test_signature_operations_are_counted_before_locks(judged, live, stopped):
     tx = paying(live[1][0], locktime=111, script=asm("CHECKMULTISIG") * 1001)
     assert judged(stopped, tx, status=1)[0]["next_block"]["reason"] == "bad-blk-sigops"
+
+
+def test_given_prevouts_hide_neither_a_confirmation_nor_a_double_spend(judged, run, live):
+    client, rewards, options = live
+    paid, rival = paying(rewards[9]), paying(rewards[9], fee=2000)
+    block = client.call("generateblock", f"raw({ANYONE.hex()})", [paid.serialize().hex()])["hash"]
+    prevouts = [{"amount": REWARD, "script_pubkey": ANYONE.hex()}]
+    paid, rival = ({"tx": tx.serialize().hex(), "prevouts": prevouts} for tx in (paid, rival))
+    assert judged(options, paid)[0]["confirmed_at"] == client.call("getblockcount")
+    for command in ("verify-tx", "trace"):
+        assert "valid only with the prevouts" in run(command, "-", *options, lines=[rival]).stdout
+    assert "not a txid but the hash of block" in run("verify-tx", block, *options, status=2).stderr

@@ -47,7 +47,11 @@ def test_right_signatures_are_not_blamed_for_the_dummy(run, dummy, keys):
     draft = Draft().spend(Program(P2WSH, script))
     digest = draft.hasher().segwit(0, script, 1)
     draft.spend(Program(P2WSH, script, [*dummy, *[KEYS[n].ecdsa(digest) for n in keys]]))
-    assert "diagnosis" not in judged(run, draft.line(), status=1)[0]["inputs"][0]
+    diagnosis = judged(run, draft.line(), status=1)[0]["inputs"][0].get("diagnosis")
+    if dummy:
+        assert diagnosis is None
+    else:
+        assert not diagnosis["causes"] and not diagnosis["message"] and "an empty one" in diagnosis["hint"]
 
 
 def test_a_parent_in_the_input_outweighs_a_claimed_prevout(run):

@@ -114,7 +114,7 @@ class Inquiry:
             return confirmed
         view = source.outlook(tx, self._ancestors(tx))
         if not all(view.prevouts):
-            found = None if all(given) else source.locate(tx.txid)
+            found = source.locate(tx.txid)
             if found and (confirmed := self._confirmed(line, found.block)):
                 return confirmed
             if may_read_ahead and self._rank_ancestors(line, view, source):

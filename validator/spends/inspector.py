@@ -53,7 +53,8 @@ class Inspector:
         spend = report.spend
         trace = self._trace(spend.hasher(), index, spend.flags)
         diagnosis = diagnose(spend, index, trace, report.line.hints.joined(self._hints))
-        if trace.error and not diagnosis and (fault := shape_fault(spend, index, trace.error)):
+        has_cause = diagnosis and diagnosis.causes
+        if trace.error and not has_cause and (fault := shape_fault(spend, index, trace)):
             diagnosis = Diagnosis([], hint=fault)
         return Inspection(report, index, trace, diagnosis)
 

@@ -2,6 +2,7 @@
 
 from script.errors import ScriptErrorCode
 from script.hashes import sha256
+from script.trace import Trace
 from validator.spends.spend import Spend
 
 _FOR_WANT_OF_ITEMS = (
@@ -11,11 +12,14 @@ _FOR_WANT_OF_ITEMS = (
 )
 
 
-def shape_fault(spend: Spend, index: int, error: ScriptErrorCode) -> str:
+def shape_fault(spend: Spend, index: int, trace: Trace) -> str:
     """Empty if there is nothing to add to the error."""
+    error = trace.error
     script_sig, witness, spent = spend.tx.script_sigs[index], spend.tx.witnesses[index], spend.prevouts[index]
     if error in _FOR_WANT_OF_ITEMS and not script_sig and not witness:
         return "The input is not signed: it has neither a scriptSig nor a witness."
+    if error is ScriptErrorCode.INVALID_STACK_OPERATION and "CHECKMULTISIG" in trace.steps[-1].name:
+        return "CHECKMULTISIG lacks an item. It takes one more, an empty one, before the first signature."
     if error is ScriptErrorCode.WITNESS_MALLEATED:
         return "The output is native segwit, so the scriptSig must be empty. Its items belong in the witness."
     if error is ScriptErrorCode.WITNESS_UNEXPECTED:
