@@ -332,3 +332,22 @@ def test_a_signature_that_is_not_strict_der(name):
     sig = LOCKS[name].sign()
     padded = bytes([0x30, sig[1] + 1, 2, sig[3] + 1, 0]) + sig[4:]
     assert causes(LOCKS[name].draft(padded)) == ["encoding"]
+
+
+@pytest.mark.parametrize("name", LOCKS)
+def test_a_message_that_was_hashed_once(name):
+    lock = LOCKS[name]
+    fields = examined(lock.draft(lock.sign(Key(77))))[1].message.fields
+    once = sha256(b"".join(field.data for field in fields))
+    assert causes(lock.draft(lock.sign(change=lambda _: once))) == ["message-hashed-once"]
+
+
+def test_an_annex_that_was_added_after_signing():
+    lock = LOCKS["key path"]
+    program = Program(NATIVE, lock.hasher.scripts[1], [lock.sign(), b"\x50annex"])
+    assert causes(Draft(inputs=3, outputs=3).spend(program, 1)) == ["annex"]
+
+
+def test_a_leaf_that_was_signed_with_another_known_key():
+    lock = LOCKS["tapscript"]
+    assert causes(lock.draft(lock.sign(C)), hints=Hints((C.xonly,))) == ["wrong-key"]
