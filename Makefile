@@ -165,6 +165,8 @@ wheels:
 .PHONY: rehearse
 # From the first seed up to, but without, the second. To start again, remove the results file.
 SEEDS ?= 0 500
+# A run resumes only from results of the very same source.
+SOURCE_SUM = $(shell find script storage p2p validator tests/rehearsal -name '*.py' | sort | xargs cat | cksum | cut -d' ' -f1)
 rehearse: $(VENV)/.dev
 	@mkdir -p build
-	$(BIN)/python -m tests.rehearsal.campaign $(SEEDS) $(addprefix --job ,$(JOB)) --results build/rehearsal$(JOB).jsonl
+	$(BIN)/python -m tests.rehearsal.campaign $(SEEDS) $(addprefix --job ,$(JOB)) --results build/rehearsal$(JOB)-$(SOURCE_SUM).jsonl
