@@ -35,6 +35,11 @@ class _Run:
         if self.replays > limits.HEADER_REPLAYS:
             raise Disconnect("it sends the same headers again and again")
 
+    def note_end(self, work: int) -> None:
+        """A chain that is growing towards the minimum work is read afresh each time, through no fault."""
+        if work > self.furthest:
+            self.furthest, self.replays = work, 0
+
 
 @dataclass
 class _Record:
@@ -274,6 +279,7 @@ class HeaderSync(Part):
         enough, full = work >= self._anti_dos_work(), len(headers) == limits.MAX_HEADERS
         inquiry.proven = set()
         if not (enough or full):
+            self._records[inquiry.peer].presync_run.note_end(work)
             self._on_too_little_work(inquiry)
             return False
         mark = self._trails.extend(previous, headers, hash256(headers[-1]), work)

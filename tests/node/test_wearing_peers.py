@@ -28,6 +28,19 @@ async def test_a_peer_that_repeats_full_headers_messages_is_given_up(
         assert not node.peers
 
 
+async def test_a_chain_that_grows_towards_the_minimum_work_may_be_shown_many_times(
+    net, autojump_clock, monkeypatch
+):
+    monkeypatch.setattr(limits, "MAX_HEADERS", 20)
+    blocks = grow(OLD[:1], 39)
+    async with net.node(options={"minimum_chain_work": 1_000}) as node:
+        puppet = await net.caller(node)
+        for end in range(22, 40):
+            await puppet.send(headers_of(blocks[1:21]), headers_of(blocks[21:end]))
+            await puppet.drain()
+        assert node.peers
+
+
 async def test_chatter_does_not_excuse_a_withheld_block(net, autojump_clock, monkeypatch):
     monkeypatch.setattr(limits, "CHATTER", (10, 4.0))
     async with net.node(blocks=OLD) as node:
