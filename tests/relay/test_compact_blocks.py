@@ -11,6 +11,7 @@ from p2p.messages import INV_COMPACT_BLOCK, INV_WITNESS_BLOCK, Message
 from script.block import Block, header_of
 from script.hashes import from_hex, sha256, to_hex
 from tests.mempool.traffic import MINER
+from validator.node.rpc import generate
 
 
 async def after(peer, *outgoing):
@@ -126,6 +127,23 @@ async def test_transactions_of_a_recent_block_are_served_and_an_old_one_comes_wh
         await s.mine()
         replies = await after(peer, encoding.getblocktxn(block_hash, [2]))
         assert Block.parse(replies["block"]).hash == block_hash and "blocktxn" not in replies
+
+
+async def test_generateblock_starts_again_if_a_peers_block_comes_meanwhile(stage, monkeypatch):
+    async with stage(blocks=1) as s:
+        peer, rivals = await s.peer(), [await next_block(s)]
+
+        async def overtaken(task, context):
+            while rivals:
+                await after(peer, Message("block", rivals.pop().serialize()))
+                task = try_block(context.chain, drafts[0])
+            return await result_of(task, context)
+
+        drafts, result_of, try_block = [], generate.result_of, generate.try_block
+        monkeypatch.setattr(generate, "try_block", lambda c, raw: drafts.append(raw) or try_block(c, raw))
+        monkeypatch.setattr(generate, "result_of", overtaken)
+        await s.mine()
+        assert (s.view.tip.height, len(drafts)) == (3, 2)
 
 
 async def test_only_the_last_three_to_bring_a_tip_are_asked_to_push(stage):

@@ -63,14 +63,8 @@ async def generateblock(
     except DescriptorError:
         pay_to = _address_script(context, output, "Error: Invalid address or descriptor")
     included = [_transaction(context, expect(text, str)) for text in transactions]
-    miner = context.node.miner
     async with context.changing:
-        draft = miner.draft(miner.template(use_pool=False), pay_to, included)
-        try:
-            await result_of(try_block(context.chain, assemble(*draft)), context)
-        except Rejection as rejection:
-            raise RpcError(ErrorCode.VERIFY, _complaint(rejection)) from None
-        raw, _ = await _solve(draft, MAX_TRIES)
+        raw, _ = await _solve(await _valid_draft(context, pay_to, included), MAX_TRIES)
         if raw is None:
             raise RpcError(ErrorCode.MISC, "Failed to make block.")
         if submit:
@@ -126,6 +120,19 @@ async def _descriptor_script(context: Context, text: str) -> bytes:
     except DescriptorError as error:
         raise RpcError(ErrorCode.NOT_FOUND, str(error)) from None
     return scripts[len(scripts) // 2]  # of combo()'s, P2WPKH if the key allows it, and otherwise P2PKH
+
+
+async def _valid_draft(context: Context, pay_to: bytes, included: list[Included]) -> Draft:
+    miner = context.node.miner
+    while True:
+        tip, draft = context.view.tip, miner.draft(miner.template(use_pool=False), pay_to, included)
+        try:
+            await result_of(try_block(context.chain, assemble(*draft)), context)
+        except Rejection as rejection:
+            if context.view.tip is tip:  # or else a peer's block came meanwhile, and the draft is stale
+                raise RpcError(ErrorCode.VERIFY, _complaint(rejection)) from None
+        else:
+            return draft
 
 
 async def _generate(context: Context, pay_to: bytes, count: int, tries: int) -> list[str]:
