@@ -41,11 +41,11 @@ class _Watch:
 
     def _touching(self, stored: StoredBlock) -> list[int]:
         """The numbers of the transactions that have an event. Only those are parsed."""
-        outline, is_watched = stored.outline, self._scripts.__contains__
+        columns, is_watched = stored.columns, self._scripts.__contains__
         inputs = compress(count(1), map(is_watched, map(script_of, stored.coins)))  # 0 is the coinbase's
-        outputs = compress(count(), map(is_watched, outline.scripts))
-        spending = {bisect_right(outline.first_inputs, each) - 1 for each in inputs}
-        return sorted(spending.union(bisect_right(outline.first_outputs, each) - 1 for each in outputs))
+        outputs = compress(count(), map(is_watched, columns.scripts))
+        spending = {bisect_right(columns.first_inputs, each) - 1 for each in inputs}
+        return sorted(spending.union(bisect_right(columns.first_outputs, each) - 1 for each in outputs))
 
     def _may_touch(self, stored: StoredBlock) -> bool:
         """Most blocks have nothing for a wallet, and searching their bytes is quicker than parsing them."""

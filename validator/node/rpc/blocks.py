@@ -24,11 +24,11 @@ async def getblock(context: Context, blockhash: str, verbosity: object = 1) -> o
 
     def describe() -> Facts:
         facts, describer = (
-            header | describe_body(stored.outline, stored.transaction(0)),
+            header | describe_body(stored.columns, stored.transaction(0)),
             Describer(context.network),
         )
         if level == 1:
-            return facts | {"tx": list(map(to_hex, stored.outline.txids()))}
+            return facts | {"tx": list(map(to_hex, stored.columns.txids))}
         # One by one, since the objects of a whole block take many times the memory of their text
         encoded = b",".join(
             orjson.dumps(describer.transaction(tx, stored.bytes_of(index), stored.spent_by(index), level > 2))

@@ -60,24 +60,24 @@ def _entry(context: Context, hash_or_height: object) -> Entry:
 
 
 def _figures(stored: StoredBlock) -> Facts:
-    outline, coins = stored.outline, stored.coins
+    columns, coins = stored.columns, stored.coins
     # The sums of all the amounts so far, at the start of each transaction after the coinbase and at the end
-    made_so_far = list(accumulate([amount for (amount,) in map(_read_amount, outline.outputs)], initial=0))
+    made_so_far = list(accumulate([amount for (amount,) in map(_read_amount, columns.outputs)], initial=0))
     spent_so_far = list(accumulate(map(amount_of, coins), initial=0))
-    paid = [made_so_far[first] for first in outline.first_outputs[1:]]
+    paid = [made_so_far[first] for first in columns.first_outputs[1:]]
     fees_so_far = [
-        spent_so_far[first - 1] - out for first, out in zip(outline.first_inputs[1:], paid, strict=True)
+        spent_so_far[first - 1] - out for first, out in zip(columns.first_inputs[1:], paid, strict=True)
     ]
     fees = list(map(sub, fees_so_far[1:], fees_so_far))
-    sizes, base_sizes = outline.sizes()[1:], outline.base_sizes()[1:]
+    sizes, base_sizes = columns.sizes[1:], columns.base_sizes[1:]
     weights = [3 * base_size + size for base_size, size in zip(base_sizes, sizes, strict=True)]
     rates = [4 * fee // weight for fee, weight in zip(fees, weights, strict=True)]
     segwit = list(map(ne, sizes, base_sizes))
 
     # The sizes of outputs: those spent, those made, and those made that enter the UTXO set
     spent = list(map(len, map(output_of, coins)))
-    made = list(map(len, outline.outputs))
-    kept = list(compress(made, map(not_, map(is_unspendable, outline.scripts))))
+    made = list(map(len, columns.outputs))
+    kept = list(compress(made, map(not_, map(is_unspendable, columns.scripts))))
     if not stored.entry.height:
         kept = []
     return {

@@ -14,7 +14,7 @@ from validator.chain.chain import Chain
 from validator.chain.tree import Entry
 from validator.consensus.networks import COIN, Network
 from validator.consensus.work import target_from_bits
-from validator.node.rpc.outline import Outline
+from validator.node.rpc.columns import Columns
 from validator.node.rpc.scripts import assembly, describe_output_script
 
 Facts = dict[str, Any]
@@ -62,8 +62,8 @@ def describe_header(chain: Chain, entry: Entry) -> Facts:
     return facts
 
 
-def describe_body(outline: Outline, coinbase: Transaction) -> Facts:
-    size, base_size = outline.starts[-1], outline.starts[0] + sum(outline.base_sizes())
+def describe_body(columns: Columns, coinbase: Transaction) -> Facts:
+    size, base_size = columns.starts[-1], columns.starts[0] + sum(columns.base_sizes)
     summary = {
         "version": coinbase.version,
         "locktime": coinbase.locktime,

@@ -116,7 +116,7 @@ async def gettxoutproof(context: Context, txids: list[str], blockhash: str | Non
     stored = open_block(context, entry)
 
     def prove() -> str:
-        held = stored.outline.txids()
+        held = stored.columns.txids
         if not wanted.issubset(held):
             raise RpcError(ErrorCode.NOT_FOUND, "Not all transactions found in specified or retrieved block")
         return (header_of(stored.raw) + _Tree.of(held, wanted).serialize()).hex()

@@ -9,9 +9,9 @@ from storage.errors import Damaged
 from validator.chain.tree import Entry
 from validator.chain.view import TipView
 from validator.consensus.effects import coins_of_inputs
+from validator.node.rpc.columns import Columns
 from validator.node.rpc.context import Context
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.outline import Outline
 
 _NOT_DOWNLOADED = "Block not available (not fully downloaded)"
 
@@ -24,7 +24,7 @@ class StoredBlock:
         self.raw = view.read_block(entry)
         # Not cached_property: on Python 3.11 its one lock would make a small block wait for a large one.
         self._block: Block | None = None
-        self._outline: Outline | None = None
+        self._columns: Columns | None = None
         self._places: dict[bytes, int] = {}
         self._undo: list[bytes] = []
         self._coins: list[bytes] | None = None
@@ -35,14 +35,14 @@ class StoredBlock:
         return self._block
 
     @property
-    def outline(self) -> Outline:
-        self._outline = self._outline or Outline(self.raw)
-        return self._outline
+    def columns(self) -> Columns:
+        self._columns = self._columns or Columns(self.block)
+        return self._columns
 
     @property
     def places(self) -> dict[bytes, int]:
         """Each transaction's number by its txid, in the block's order."""
-        self._places = self._places or {txid: index for index, txid in enumerate(self.outline.txids())}
+        self._places = self._places or {txid: index for index, txid in enumerate(self.columns.txids)}
         return self._places
 
     @property
@@ -55,18 +55,18 @@ class StoredBlock:
     def coins(self) -> list[bytes]:
         """The coin of each input after the coinbase's."""
         if self._coins is None:
-            has_own_coins = len(self.undo) != len(self.outline.outpoints) - 1
+            has_own_coins = len(self.undo) != len(self.columns.outpoints) - 1
             self._coins = self._with_own_coins() if has_own_coins else self.undo
         return self._coins
 
     def _with_own_coins(self) -> list[bytes]:
         """The undo data leaves out the coins that the block both made and spent."""
-        outline, places, origin = self.outline, self.places, pack_origin(self.entry.height, is_coinbase=False)
+        columns, places, origin = self.columns, self.places, pack_origin(self.entry.height, is_coinbase=False)
         own = [
-            origin + outline.outputs[outline.first_outputs[place] + int.from_bytes(point[32:], "little")]
+            origin + columns.outputs[columns.first_outputs[place] + int.from_bytes(point[32:], "little")]
             if (place := places.get(point[:32]))
             else None
-            for point in outline.outpoints[1:]
+            for point in columns.outpoints[1:]
         ]
         if own.count(None) != len(self.undo):
             raise Damaged(f"the undo data of {self.entry} is not that block's")
@@ -74,13 +74,13 @@ class StoredBlock:
 
     def coins_by_transaction(self) -> list[list[bytes]]:
         coins = self.coins
-        return [[], *(coins[start - 1 : end - 1] for start, end in pairwise(self.outline.first_inputs[1:]))]
+        return [[], *(coins[start - 1 : end - 1] for start, end in pairwise(self.columns.first_inputs[1:]))]
 
     def coins_of(self, index: int) -> list[bytes]:
         """None are known for a block that has never been connected."""
         if not index or self.entry.undo is None:
             return []
-        start, end = self.outline.first_inputs[index : index + 2]
+        start, end = self.columns.first_inputs[index : index + 2]
         return self.coins[start - 1 : end - 1]
 
     def spent_by(self, index: int) -> list[Coin]:
@@ -98,10 +98,10 @@ class StoredBlock:
         return index
 
     def transaction(self, index: int) -> Transaction:
-        return read_transaction(self.raw, self.outline.starts[index])
+        return read_transaction(self.raw, self.columns.starts[index])
 
     def bytes_of(self, index: int) -> bytes:
-        start, end = self.outline.starts[index : index + 2]
+        start, end = self.columns.starts[index : index + 2]
         return self.raw[start:end]
 
 
