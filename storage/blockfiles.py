@@ -27,6 +27,7 @@ USUAL_COMPRESSION = 10
 
 _HEAD = FRAME_SIZE + HEADER_SIZE
 _CHUNK = 1 << 20
+_WINDOW = 4096  # read at once, which serves a run of small blocks
 _UNDO_CHECKSUM_SIZE = 32  # it follows each of Core's undo records
 _KEY_FILE, _KEY_SIZE = "xor.dat", 8
 _COMPRESSORS = {b"\xfd7zXZ\x00": ("xz", "lzma"), b"\x1f\x8b\x08": ("gzip", "gzip"), b"BZh": ("bzip2", "bz2")}
@@ -74,6 +75,7 @@ class BlockFile:
         self.notes: list[str] = []
         self._mask = mask if any(mask) else b""
         self._start = b""
+        self._window, self._window_offset = b"", 0
 
     def read(self, offset: int, size: int) -> bytes:
         return self._unmask(self._read_masked(offset, size), offset)
@@ -134,6 +136,14 @@ class BlockFile:
         self.notes.append(f"skipped a record of {size} bytes at byte {start}: no block is that large")
 
     def _read_masked(self, offset: int, size: int) -> bytes:
+        if size > _WINDOW:
+            return self._read_from_disk(offset, size)
+        start = offset - self._window_offset
+        if not 0 <= start <= len(self._window) - size:
+            self._window, self._window_offset, start = self._read_from_disk(offset, _WINDOW), offset, 0
+        return self._window[start : start + size]
+
+    def _read_from_disk(self, offset: int, size: int) -> bytes:
         try:
             # Opened each time, since there may be more files than descriptors.
             descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
