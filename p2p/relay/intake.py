@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 LINE_BYTES = 200_000  # nothing more is read from a peer while this much of it waits
 BATCH_BYTES = 50_000  # handed to `Pool.prepare` together
+OPEN_BATCHES = 2  # of one peer: the next is parsed while the scripts of the last one run
 PARSED_BYTES = 2_000_000  # of all lines together; parsed, a transaction can take 15 times its size
 _OVERHEAD = 100  # a waiting message counts for this many bytes more than it has
 MAX_NOT_FOUND = MAX_ANNOUNCEMENTS + 16  # a longer list cannot be an answer
@@ -35,12 +36,18 @@ Arrival = tuple[Transaction, bytes]
 
 
 @dataclass
+class _Batch:
+    arrivals: list[Arrival] = field(default_factory=list)
+    is_prepared: bool = False
+
+
+@dataclass
 class _Line:
     """One peer's transactions, in the order that they came. Each passes through the three queues."""
 
     unread: deque[bytes] = field(default_factory=deque)
     unread_bytes: int = 0
-    preparing: list[Arrival] = field(default_factory=list)
+    preparing: deque[_Batch] = field(default_factory=deque)
     ready: deque[Arrival] = field(default_factory=deque)
     ready_bytes: int = 0
     parsed_bytes: int = 0  # preparing or ready
@@ -50,6 +57,10 @@ class _Line:
 
     def __bool__(self) -> bool:
         return bool(self.unread or self.preparing or self.ready or self.errand)
+
+    @property
+    def wants_a_batch(self) -> bool:
+        return bool(self.unread) and len(self.preparing) < OPEN_BATCHES and self.ready_bytes < BATCH_BYTES
 
 
 class Intake(Part):
@@ -160,7 +171,7 @@ class Intake(Part):
             raw = orphanage.take_to_retry(peer.id).raw
             orphan = Transaction.parse(raw)
             self._plan_errand(peer, [orphan], lambda: self._note(orphan, self._pool.accept(orphan, raw)))
-        elif line.unread and not line.preparing and line.ready_bytes < BATCH_BYTES and self._has_room(peer):
+        elif line.wants_a_batch and self._has_room(peer):
             self._prepare(peer, line)
         elif line.ready:
             tx, raw = line.ready.popleft()
@@ -186,7 +197,8 @@ class Intake(Part):
             self._wake()
 
     def _prepare(self, peer: Peer, line: _Line) -> None:
-        goal = line.unread_bytes - BATCH_BYTES
+        goal, batch = line.unread_bytes - BATCH_BYTES, _Batch()
+        line.preparing.append(batch)
         while line.unread and line.unread_bytes > goal:
             payload = line.unread.popleft()
             line.unread_bytes -= len(payload) + _OVERHEAD
@@ -195,17 +207,19 @@ class Intake(Part):
             except DecodeError as error:
                 log.debug("%s: ignoring a transaction that does not decode: %s", peer, error)
             else:
-                line.preparing.append((tx, payload[: tx.size]))
+                batch.arrivals.append((tx, payload[: tx.size]))
                 line.parsed_bytes += tx.size
                 self._parsed_bytes += tx.size
 
         def done() -> None:
-            line.ready += line.preparing
-            line.ready_bytes += sum(len(raw) for _, raw in line.preparing)
-            line.preparing.clear()
+            batch.is_prepared = True
+            while line.preparing and line.preparing[0].is_prepared:
+                arrivals = line.preparing.popleft().arrivals
+                line.ready += arrivals
+                line.ready_bytes += sum(len(raw) for _, raw in arrivals)
             self._queue(peer)
 
-        self._pool.prepare([tx for tx, _ in line.preparing if self._is_new(tx)], done)
+        self._pool.prepare([tx for tx, _ in batch.arrivals if self._is_new(tx)], done)
 
     def _plan_errand(self, peer: Peer, transactions: list[Transaction], errand: Callable[[], None]) -> None:
         line = self._lines[peer]

@@ -27,9 +27,9 @@ class Scripts:
         self._checker, self._screening, self._pooled = checker, screening, pool.by_wtxid
         pool.on_removed.append(lambda entry, _: self._release(entry.wtxid))
         self._verdicts: OrderedDict[bytes, ScriptFailure | None] = OrderedDict()
-        # One batch at a time, in order of asking. So each peer gets its turn, and a block that needs the
-        # worker waits for one batch at most.
-        self._worker = trio.Lock()
+        # Batches go in order of asking, so each peer gets its turn. A second keeps the workers busy while the
+        # loop screens the next, and a block that needs them waits for those two at most.
+        self._batches = trio.Semaphore(2)
 
     def check(self, candidate: Candidate) -> ScriptFailure | None:
         wtxid = candidate.tx.wtxid
@@ -41,7 +41,7 @@ class Scripts:
         """Get the verdicts that judging these, in this order, will ask for. It changes no outcome."""
         if sum([tx.size for tx in transactions]) <= QUICK_BYTES:
             return
-        async with self._worker:
+        async with self._batches:
             new = [c for c in self._screening.look_ahead(transactions) if c.tx.wtxid not in self._verdicts]
             if not new:
                 return
