@@ -84,10 +84,10 @@ class SignatureHasher:
         return None if transcript is None else transcript.digest()
 
     def legacy_midstate(
-        self, index: int, serialized_code: bytes, hash_type: int, new_hash: Callable[[], Hasher] = new_sha256
+        self, index: int, serialized_code: bytes, hash_type: int, new_hash: Callable[[], Hasher] | None = None
     ) -> Hasher | None:
         """The hash of all but the hash type. There is none for SINGLE without a matching output."""
-        tx, mode = self.tx, hash_type & 0x1F
+        tx, mode, new_hash = self.tx, hash_type & 0x1F, new_hash or new_sha256
         if mode == SINGLE and index >= len(tx.outputs):
             return None
         signed = tx.outpoints[index] + serialized_code + pack_u32(tx.sequences[index])
