@@ -9,6 +9,12 @@ from validator.synthetic.chains import build_chain
 from validator.synthetic.mining import write_blocks
 
 
+@pytest.fixture(autouse=True)
+def unwrapped(monkeypatch):
+    """Or the output would follow the width of whatever terminal started the tests."""
+    monkeypatch.setenv("COLUMNS", "0")
+
+
 @pytest.fixture
 def run(tmp_path):
     """A command in this process, with these lines on standard input and no chain unless one is named."""
