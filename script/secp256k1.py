@@ -11,6 +11,7 @@ _module = import_module("coincurve._libsecp256k1" if BINDING == "coincurve" else
 ffi: Any = _module.ffi
 lib: Any = _module.lib
 
+EC_COMPRESSED = 258  # the flag SECP256K1_EC_COMPRESSED, which only one of the bindings names
 _CONTEXT_NONE = 1
 
 

@@ -7,7 +7,7 @@ from script.curve import CONTEXT, ORDER
 from script.encoding import with_length
 from script.hashes import sha256
 from script.program import is_witness_program
-from script.secp256k1 import ffi, lib
+from script.secp256k1 import EC_COMPRESSED, ffi, lib
 from script.sighash import NO_CODESEPARATOR, TAPROOT_HASH_TYPES, SignatureHasher
 from script.taproot import tweak_hash
 from script.templates import pay_to_pubkey_hash, redeem_script_of
@@ -151,7 +151,7 @@ def tweaked(key: bytes, tweak: bytes) -> bytes | None:
         return None
     if not lib.secp256k1_ec_pubkey_tweak_add(CONTEXT, point, tweak):
         return None
-    lib.secp256k1_ec_pubkey_serialize(CONTEXT, out, size, point, lib.SECP256K1_EC_COMPRESSED)
+    lib.secp256k1_ec_pubkey_serialize(CONTEXT, out, size, point, EC_COMPRESSED)
     return bytes(out)[1:]
 
 

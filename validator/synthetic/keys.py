@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 
 from script.curve import ORDER
 from script.hashes import tagged_hash
-from script.secp256k1 import ffi, lib, secret_context
+from script.secp256k1 import EC_COMPRESSED, ffi, lib, secret_context
 
 NONCE_POOL = 16_381  # a prime, so that no rhythm in a chain pairs a key with the same nonce
 
 _CONTEXT = secret_context()
-_COMPRESSED = 258  # the flag SECP256K1_EC_COMPRESSED, which only one of the bindings names
 _HALF_ORDER = ORDER // 2
 _challenge = tagged_hash("BIP0340/challenge")
 
@@ -96,7 +95,7 @@ class Signer:
         return self._random.randrange(1, ORDER)
 
     def _compress(self, point: Any) -> bytes:
-        lib.secp256k1_ec_pubkey_serialize(_CONTEXT, self._text, self._text_size, point, _COMPRESSED)
+        lib.secp256k1_ec_pubkey_serialize(_CONTEXT, self._text, self._text_size, point, EC_COMPRESSED)
         compressed: bytes = self._buffer[:]
         return compressed
 
