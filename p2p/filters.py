@@ -21,7 +21,7 @@ _CHECKPOINT_REQUEST = c.Struct("type" / c.Byte, "start" / c.Computed(0), "stop" 
 
 
 class Filters(Protocol):
-    """Each gives None for a block that has not been indexed."""
+    """Each gives None for a block that has not been indexed, or cannot be read."""
 
     def filter(self, entry: Any) -> bytes | None: ...
 
@@ -78,8 +78,9 @@ class FilterServer(Part):
     def _cfilters(self, filters: Filters, start: int, stop: Entry) -> Iterator[Message]:
         # A block is indexed only after its ancestors, so the last of a range vouches for the rest.
         for entry in self._span(start, stop) if filters.link(stop) else ():
-            if encoded := filters.filter(entry):
-                yield _message("cfilter", entry, compact_size(len(encoded)) + encoded)
+            if not (encoded := filters.filter(entry)):
+                return
+            yield _message("cfilter", entry, compact_size(len(encoded)) + encoded)
 
     def _cfheaders(self, filters: Filters, start: int, stop: Entry) -> Iterator[Message]:
         entries = self._span(max(start - 1, 0), stop)

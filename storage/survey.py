@@ -35,12 +35,12 @@ class Survey:
         names = os.listdir(path) if path.exists() else []
         # Without any of these, the database is new, or its creation was cut short.
         if any(name in ("CURRENT", TALLY) or name.endswith((".log", ".ldb")) for name in names):
-            with _as_damage():
+            with as_damage():
                 self._check(names)
 
     def get(self, key: bytes) -> bytes | None:
         """The value of a key that holds a hash and is never deleted."""
-        with _as_damage():
+        with as_damage():
             values = [batch.value_of(key) for batch in self._batches()]
             logged = [value for value in values if value is not None]
             return logged[-1] if logged else (found := self._in_tables(key)) and found.value
@@ -83,7 +83,7 @@ def check_absence(folder: Path, key: bytes) -> None:
     LevelDB says "not found" when a table's file has gone. It also checks a table's filter and index only
     once, and then trusts its mapping of the file.
     """
-    with _as_damage():
+    with as_damage():
         while True:
             tables = read_manifest(folder).tables
             try:
@@ -119,7 +119,7 @@ def _pack_tally(sequence: int) -> bytes:
 
 
 @contextmanager
-def _as_damage() -> Iterator[None]:
+def as_damage() -> Iterator[None]:
     try:
         yield
     except ValueError as error:

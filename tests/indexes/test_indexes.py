@@ -1,7 +1,9 @@
 """The indexes hold what the blocks say, however they got there."""
 
+import os
 import shutil
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -150,10 +152,27 @@ def test_damage_that_is_met_in_use_names_the_same_cure(tmp_path):
     store.close(b"mark")
 
 
+@pytest.mark.parametrize("harm", [Path.unlink, lambda table: table.write_bytes(bytes(table.stat().st_size))])
+def test_a_table_that_is_harmed_while_in_use_does_not_pass_for_a_miss(tmp_path, harm):
+    store = rows.RowStore(tmp_path)
+    store.add({b"a": b"first", b"z": b"last"})
+    store.close(b"mark")
+    store = rows.RowStore(tmp_path)  # opening turns the log into a table
+    (table,) = tmp_path.glob("*.ldb")
+    os.utime(table, (0, 0))  # as if written long ago
+    assert (store.get(b"a"), store.get(b"m"), store.get(b"m")) == (b"first", None, None)
+    harm(table)
+    with pytest.raises(StorageError, match=r"delete .*, which is then built again"):
+        store.get(b"m")
+    store.close(b"mark")
+
+
 def test_an_index_that_is_deleted_while_in_use_does_not_pass_for_an_empty_one(tmp_path):
     store = rows.RowStore(tmp_path / "index")
     assert store.get(b"key") is None
     shutil.rmtree(tmp_path / "index")
-    with pytest.raises(StorageError, match="deleted while in use"):
+    with pytest.raises(
+        StorageError, match=r"CURRENT is missing; .* delete .*index, which is then built again"
+    ):
         store.get(b"key")
     store.close(store.mark)

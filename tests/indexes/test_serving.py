@@ -13,6 +13,7 @@ from tests.support.forge import GENESIS, coinbase, extend, feed, raws, seal
 from tests.support.peers import Net
 from validator.chain.chain import Chain
 from validator.consensus.networks import REGTEST
+from validator.indexes.filters import PeerFilters
 from validator.indexes.indexes import Indexes
 from validator.indexes.options import IndexOptions
 
@@ -29,6 +30,20 @@ def test_a_filter_header_recorded_from_bitcoind(tmp_path):
             to_hex(indexes.filters.link(chain.tip).header)
             == "55351bc63a4fe7fd81970ea57c0614794f3ae42cea394eb07a884d729466a853"
         )
+
+
+def test_damage_costs_a_peer_its_answer_and_is_logged_once(tmp_path, caplog):
+    with Chain(tmp_path, REGTEST) as chain, closing(Indexes(chain, FILTERS)) as indexes:
+        with Chain(tmp_path / "other", REGTEST) as other:
+            feed(other, [RECORDED])
+        offered = PeerFilters(indexes.filters)
+        assert offered.link(chain.tip) == indexes.filters.link(chain.tip)
+        (folder,) = tmp_path.rglob("blockfilter")
+        folder.rename(tmp_path / "away")
+        assert (offered.filter(other.tip), offered.link(other.tip)) == (None, None)
+        (tmp_path / "away").rename(folder)
+    (message,) = [record.message for record in caplog.records if record.levelname == "ERROR"]
+    assert "blockfilter/CURRENT is missing" in message
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,22 @@
 """BIP158's basic filter for each block, and BIP157's chain of filter headers."""
 
+import logging
+from collections.abc import Callable
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from script.coin import script_of
 from script.hashes import hash256
+from storage.errors import StorageError
 from validator.chain.contents import Contents, Need
 from validator.chain.tree import Entry
 from validator.indexes import golomb
 from validator.indexes.index import Index
 from validator.indexes.rows import Rows
+
+log = logging.getLogger(__name__)
+
+Row = TypeVar("Row")
 
 _FILTER, _SIGNPOSTS, _LINK = b"f", b"s", b"h"
 _LEFT_OUT = (b"", b"\x6a")  # by their first byte: empty scripts, and those that begin with OP_RETURN
@@ -62,6 +69,28 @@ class FilterIndex(Index):
     def link(self, entry: Entry) -> FilterLink | None:
         row = self.rows.get(_key(_LINK, entry.height, entry.hash))
         return FilterLink(row[:32], row[32:]) if row else None
+
+
+class PeerFilters:
+    """The index as peers read it. As in Core, damage costs a peer its answer, and does not stop the node."""
+
+    def __init__(self, index: FilterIndex) -> None:
+        self._index, self._has_failed = index, False
+
+    def filter(self, entry: Entry) -> bytes | None:
+        return self._read(self._index.filter, entry)
+
+    def link(self, entry: Entry) -> FilterLink | None:
+        return self._read(self._index.link, entry)
+
+    def _read(self, read: Callable[[Entry], Row | None], entry: Entry) -> Row | None:
+        try:
+            return read(entry)
+        except StorageError as error:
+            if not self._has_failed:  # or a peer could fill the log
+                log.error("a peer's request for filters cannot be answered: %s", error)
+            self._has_failed = True
+            return None
 
 
 def _key(kind: bytes, height: int, block_hash: bytes) -> bytes:

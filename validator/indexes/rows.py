@@ -1,6 +1,5 @@
 """One index's database, behind a buffer that a thread writes out."""
 
-import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from operator import itemgetter
@@ -10,6 +9,7 @@ from storage.datadir import sync_directory
 from storage.errors import REBUILD_ADVICE, StateDamaged, StorageError
 from storage.leveldb import Database
 from storage.survey import Survey
+from storage.watch import Watch
 
 Rows = dict[bytes, bytes]
 
@@ -30,7 +30,7 @@ class RowStore:
         except StateDamaged as error:
             raise _with_cure(error, path) from None
         sync_directory(path.parent)
-        self._lock = str(path / "LOCK")
+        self._watch = Watch(path)
         self.mark = survey.mark  # the last that was given
         self._buffer: Rows = {}
         self._buffer_bytes = 0
@@ -41,11 +41,10 @@ class RowStore:
     def get(self, key: bytes) -> bytes | None:
         try:
             row = self._buffer.get(key) or self._leaving.get(key) or self._database.get(key)
+            if row is None:
+                self._watch.check_absence(key)
         except StateDamaged as error:
             raise _with_cure(error, self._database.path) from None
-        # LevelDB also says "not found" when its files have gone.
-        if row is None and not os.path.exists(self._lock):
-            raise StorageError(f"{self._database.path} was deleted while in use; restart to build it again")
         return row
 
     def add(self, rows: Rows, large_bytes: int = 0) -> None:

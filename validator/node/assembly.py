@@ -12,6 +12,7 @@ from p2p.swarm import Dialer, dial_tcp
 from p2p.view import ServedChain
 from script.transaction import Transaction
 from validator.chain.chain import Chain
+from validator.indexes.filters import PeerFilters
 from validator.indexes.index import Index
 from validator.indexes.indexes import Indexes
 from validator.mempool.admission import Admission
@@ -65,7 +66,8 @@ class FullNode(Node):
         self.indexes = Indexes(chain, settings.indexes)
         on_close.callback(self.indexes.close)
         nursery.start_soon(self._catch_up_indexes)
-        offered = self.indexes.filters if settings.indexes.peerblockfilters else None
+        filters = self.indexes.filters
+        offered = PeerFilters(filters) if filters and settings.indexes.peerblockfilters else None
         self.engine.add(
             FilterServer(cast(ServedChain, self.peer_view), self.networking.server.may_serve, offered)
         )

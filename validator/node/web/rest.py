@@ -13,7 +13,7 @@ from script.coin import Coin, height_of, output_of
 from script.encoding import compact_size, with_length
 from script.hashes import from_hex, to_hex
 from script.transaction import outpoint, pack_u32
-from storage.errors import Damaged
+from storage.errors import Damaged, StorageError
 from validator.chain.tree import Entry
 from validator.descriptors.text import read_hex
 from validator.indexes.filters import FilterIndex
@@ -99,7 +99,7 @@ async def answer_rest(request: Request, context: Context) -> Response:
         result = await _ROUTES[name](_Ask(context, request, subject, extension))
     except _Refusal as refusal:
         return Response(refusal.status, f"{refusal}\r\n".encode(), "text/plain")
-    except RpcError as error:
+    except (RpcError, StorageError) as error:
         return Response(HTTPStatus.INTERNAL_SERVER_ERROR, f"{error}\r\n".encode(), "text/plain")
     if extension == "json":
         result = encode_json(result) + b"\n"
