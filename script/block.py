@@ -46,11 +46,11 @@ class Block:
     size: int
 
     @staticmethod
-    def parse(data: bytes) -> "Block":
+    def parse(data: bytes, with_ids: bool = True) -> "Block":
         """The block at the start of `data`. Like Core, this ignores whatever follows it."""
         header = Header.parse(data)
         base_size = size = read_compact_size(data, HEADER_SIZE)[1]
-        transactions = list(read_transactions(data))
+        transactions = list(read_transactions(data, with_ids))
         for tx in transactions:
             size += tx.size
             base_size += tx.base_size
@@ -64,11 +64,11 @@ class Block:
         return 3 * self.base_size + self.size
 
 
-def read_transactions(data: bytes) -> Iterator[Transaction]:
+def read_transactions(data: bytes, with_ids: bool = True) -> Iterator[Transaction]:
     """Those of a serialised block, one at a time."""
     count, pos = read_compact_size(data, HEADER_SIZE)
     for _ in range(count):
-        tx = read_transaction(data, pos)
+        tx = read_transaction(data, pos, with_ids)
         pos += tx.size
         yield tx
 

@@ -19,6 +19,7 @@ SEQUENCE_VALUE: Final = 0xFFFF
 pack_u32: Final = struct.Struct("<I").pack
 pack_amount: Final = struct.Struct("<q").pack
 _read_u32: Final = struct.Struct("<I").unpack_from
+_read_head: Final = struct.Struct("<IBB").unpack_from
 _read_sequence_only: Final = struct.Struct("<36sBI").unpack_from
 _read_output_head: Final = struct.Struct("<qB").unpack_from
 
@@ -77,7 +78,7 @@ class Transaction:
 
     @property
     def is_coinbase(self) -> bool:
-        return self.outpoints == [NULL_OUTPOINT]
+        return len(self.outpoints) == 1 and self.outpoints[0] == NULL_OUTPOINT
 
     @property
     def has_witness(self) -> bool:
@@ -135,25 +136,32 @@ def serialize(
     )
 
 
-def read_transaction(data: bytes, start: int) -> Transaction:
+def read_transaction(data: bytes, start: int, with_ids: bool = True) -> Transaction:
     """Parse the transaction at `start`, as Core's UnserializeTransaction does.
+
+    Hashing is a third of the work, so without `with_ids` the txid and wtxid are left empty.
 
     This runs for every byte of the chain, so one-byte lengths are read in line. A slice past the end is
     silently short, but each is followed by a read that is not, the lock time last of all.
     """
     outpoints, script_sigs, sequences, amounts, script_pubkeys, outputs = [], [], [], [], [], []
     witnesses: list[Sequence[bytes]]
+    count: int
+    size: int
     try:
-        pos = start + 4
-        flag = 0 if data[pos] else data[pos + 1]  # no inputs, then a non-zero byte: BIP144's format
-        if flag:
-            if flag != 1:
-                raise DecodeError("unknown optional transaction data")
-            pos += 2
-        body = pos
+        version, count, flag = _read_head(data, start)
+        if count or not flag:
+            body, flag = start + 4, 0
+        elif flag == 1:  # no inputs, then a non-zero byte: BIP144's format
+            body = start + 6
+        else:
+            raise DecodeError("unknown optional transaction data")
 
-        count, pos = read_compact_size(data, pos)
-        for _ in range(count):
+        count, pos = data[body], body + 1
+        if count > 252:
+            count, pos = read_compact_size(data, body)
+        while count:
+            count -= 1
             point, size, sequence = _read_sequence_only(data, pos)
             if size:
                 size, pos = read_compact_size(data, pos + 36)
@@ -166,8 +174,11 @@ def read_transaction(data: bytes, start: int) -> Transaction:
             outpoints.append(point)
             sequences.append(sequence)
 
-        count, pos = read_compact_size(data, pos)
-        for _ in range(count):
+        count, pos = data[pos], pos + 1
+        if count > 252:
+            count, pos = read_compact_size(data, pos - 1)
+        while count:
+            count -= 1
             amount, size = _read_output_head(data, pos)
             script = pos + 9
             if size > 252:
@@ -177,22 +188,22 @@ def read_transaction(data: bytes, start: int) -> Transaction:
             script_pubkeys.append(data[script:end])
             outputs.append(data[pos:end])
             pos = end
-        body_end = pos
+        base_size = pos - body + 8
 
         if flag:
             witnesses = []
             for _ in outpoints:
-                count = data[pos]
-                pos += 1
+                count, pos = data[pos], pos + 1
                 if count > 252:
                     count, pos = read_compact_size(data, pos - 1)
                 witness = []
-                for _ in range(count):
-                    size = data[pos]
-                    pos += 1
+                while count:
+                    count -= 1
+                    size, item = data[pos], pos + 1
                     if size > 252:
-                        size, pos = read_compact_size(data, pos - 1)
-                    witness.append(data[pos : (pos := pos + size)])
+                        size, item = read_compact_size(data, pos)
+                    pos = item + size
+                    witness.append(data[item:pos])
                 witnesses.append(witness)
             if not any(witnesses):
                 raise DecodeError("witness flag set, but every witness is empty")
@@ -202,11 +213,11 @@ def read_transaction(data: bytes, start: int) -> Transaction:
     except (IndexError, struct.error):
         raise DecodeError("data ends early") from None
 
-    end = pos + 4
-    wtxid = hash256(data[start:end])
-    txid = hash256(data[start : start + 4] + data[body:body_end] + data[pos:end]) if flag else wtxid
+    size = pos + 4 - start
+    txid = txid_at(data, start, size, base_size) if with_ids else b""
+    wtxid = hash256(data[start : start + size]) if with_ids and flag else txid
     return Transaction(
-        _read_u32(data, start)[0],
+        version,
         outpoints,
         script_sigs,
         sequences,
@@ -217,6 +228,14 @@ def read_transaction(data: bytes, start: int) -> Transaction:
         outputs,
         txid,
         wtxid,
-        body_end - body + 8,
-        end - start,
+        base_size,
+        size,
     )
+
+
+def txid_at(data: bytes, start: int, size: int, base_size: int) -> bytes:
+    """The txid of a transaction that was read at `start`: the hash of all but its flag and witnesses."""
+    end = start + size
+    if size == base_size:
+        return hash256(data[start:end])
+    return hash256(data[start : start + 4] + data[start + 6 : start + base_size - 2] + data[end - 4 : end])

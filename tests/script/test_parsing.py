@@ -1,10 +1,13 @@
 """Transactions and blocks from bytes. The kernel reads each of these the same way."""
 
+from dataclasses import replace
+
 import pytest
 
 from script.block import Block, Header, serialize_block
 from script.encoding import DecodeError, compact_size, read_compact_size
-from script.transaction import Transaction, TxIn, TxOut, serialize
+from script.hashes import hash256
+from script.transaction import Transaction, TxIn, TxOut, serialize, txid_at
 from tests.differential.harness import compare
 from tests.differential.targets import BlockBytes, TransactionBytes
 
@@ -76,6 +79,15 @@ def test_no_shorter_piece_parses():
     for size in range(len(raw)):
         assert compare(BlockBytes(raw[:size])) == {"parses": False}
     assert Block.parse(raw + b"ignored").serialize() == raw
+
+
+def test_ids_can_be_left_for_later():
+    raw = serialize_block(Header.parse(bytes(80)), [PLAIN, WITH_WITNESS])
+    start = 81
+    for whole, tx in zip(Block.parse(raw).transactions, Block.parse(raw, False).transactions, strict=True):
+        assert tx == replace(whole, txid=b"", wtxid=b"")
+        assert txid_at(raw, start, tx.size, tx.base_size) == whole.txid == hash256(PLAIN)
+        start += tx.size
 
 
 def test_a_transaction_without_inputs_or_outputs_parses():
