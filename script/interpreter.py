@@ -9,7 +9,8 @@ from script import operations as do
 from script.errors import ScriptError, ScriptErrorCode
 from script.flags import MINIMALDATA
 from script.machine import MAX_ITEM_SIZE, MAX_OPS, MAX_STACK_SIZE, TAPSCRIPT, Handler, Machine, Stack
-from script.opcodes import OP_16, OP_PUSHDATA1, OP_PUSHDATA4
+from script.numbers import FALSE, TRUE, encode_number
+from script.opcodes import OP_16, OP_PUSHDATA1, OP_PUSHDATA4, OP_RESERVED
 from script.program import DATA_OFFSET, MAX_SCRIPT_SIZE, is_minimal_push, split
 from script.sighash import NO_CODESEPARATOR
 
@@ -20,37 +21,38 @@ _DISABLED: Final = [
 # These act inside a skipped branch too. The range takes in VERIF and VERNOTIF, which therefore always fail.
 _NEVER_SKIPPED: Final = frozenset([*range(op.OP_IF, op.OP_ENDIF + 1), op.OP_CODESEPARATOR, *_DISABLED])
 
+# What OP_1NEGATE and OP_1 to OP_16 push
+_CONSTANTS: Final = {OP_RESERVED + n: encode_number(n) for n in (-1, *range(1, 17))}
+
 # opcode: (stack items needed, what it does). An opcode that must test something else first counts for itself.
-_OPERATIONS: dict[int, tuple[int, Handler]] = {
-    op.OP_1NEGATE: (0, do.constant(-1)),
-    **{op.OP_1 + n - 1: (0, do.constant(n)) for n in range(1, 17)},
+_OPERATIONS: Final[dict[int, tuple[int, Handler]]] = {
     **dict.fromkeys(_DISABLED, (0, do.fail(ScriptErrorCode.DISABLED_OPCODE))),
     **dict.fromkeys([op.OP_NOP1, *range(op.OP_NOP4, op.OP_NOP10 + 1)], (0, do.upgradable_nop)),
     op.OP_NOP: (0, do.nop),
-    op.OP_IF: (0, do.branch(taken_when=True)),
-    op.OP_NOTIF: (0, do.branch(taken_when=False)),
+    op.OP_IF: (1, do.branch(taken_when=TRUE)),
+    op.OP_NOTIF: (1, do.branch(taken_when=FALSE)),
     op.OP_ELSE: (0, do.else_),
     op.OP_ENDIF: (0, do.endif),
     op.OP_VERIFY: (1, do.verify),
     op.OP_RETURN: (0, do.fail(ScriptErrorCode.OP_RETURN)),
     op.OP_TOALTSTACK: (1, do.to_altstack),
     op.OP_FROMALTSTACK: (0, do.from_altstack),
-    op.OP_2DROP: (2, do.remove(depth=2, count=2)),
-    op.OP_2DUP: (2, do.copy_to_top(depth=2, count=2)),
-    op.OP_3DUP: (3, do.copy_to_top(depth=3, count=3)),
-    op.OP_2OVER: (4, do.copy_to_top(depth=4, count=2)),
-    op.OP_2ROT: (6, do.move_to_top(depth=6, count=2)),
-    op.OP_2SWAP: (4, do.move_to_top(depth=4, count=2)),
+    op.OP_2DROP: (2, do.drop_two),
+    op.OP_2DUP: (2, do.copy_two_to_top(depth=2)),
+    op.OP_3DUP: (3, do.dup_three),
+    op.OP_2OVER: (4, do.copy_two_to_top(depth=4)),
+    op.OP_2ROT: (6, do.move_two_to_top(depth=6)),
+    op.OP_2SWAP: (4, do.move_two_to_top(depth=4)),
     op.OP_IFDUP: (1, do.ifdup),
     op.OP_DEPTH: (0, do.depth),
     op.OP_DROP: (1, do.drop),
-    op.OP_DUP: (1, do.dup),
-    op.OP_NIP: (2, do.remove(depth=2, count=1)),
-    op.OP_OVER: (2, do.copy_to_top(depth=2, count=1)),
+    op.OP_DUP: (1, do.copy_to_top(depth=1)),
+    op.OP_NIP: (2, do.nip),
+    op.OP_OVER: (2, do.copy_to_top(depth=2)),
     op.OP_PICK: (2, do.pick),
     op.OP_ROLL: (2, do.roll),
-    op.OP_ROT: (3, do.move_to_top(depth=3, count=1)),
-    op.OP_SWAP: (2, do.move_to_top(depth=2, count=1)),
+    op.OP_ROT: (3, do.move_to_top(depth=3)),
+    op.OP_SWAP: (2, do.move_to_top(depth=2)),
     op.OP_TUCK: (2, do.tuck),
     op.OP_SIZE: (1, do.size),
     op.OP_EQUAL: (2, do.equal),
@@ -92,7 +94,9 @@ _OPERATIONS: dict[int, tuple[int, Handler]] = {
     op.OP_CHECKSEQUENCEVERIFY: (0, do.checksequenceverify),
     op.OP_CHECKSIGADD: (0, signatures.checksigadd),
 }
-_TABLE: Final = [_OPERATIONS.get(opcode, (0, do.fail(ScriptErrorCode.BAD_OPCODE))) for opcode in range(256)]
+_UNKNOWN: Final = (0, do.fail(ScriptErrorCode.BAD_OPCODE))
+_ITEMS_NEEDED: Final = [_OPERATIONS.get(opcode, _UNKNOWN)[0] for opcode in range(256)]
+_HANDLERS: Final = [_OPERATIONS.get(opcode, _UNKNOWN)[1] for opcode in range(256)]
 
 
 def run_script(m: Machine, script: bytes, stack: Stack, dialect: str, role: str) -> None:
@@ -110,37 +114,42 @@ def run_instructions(
     m.truncated = truncated
     m.dialect = dialect
     m.stack = stack
-    altstack: Stack = []
-    m.altstack = altstack
+    m.altstack = []
+    m.stack_room = MAX_STACK_SIZE
     m.ops_left = MAX_OPS
-    m.open_ifs = m.skipped_ifs = 0
+    m.open_ifs = m.skipped_ifs = m.past_separators = 0
     m.codeseparator = NO_CODESEPARATOR
     m.script_code = None
-    last_free_opcode = 0xFF if dialect == TAPSCRIPT else OP_16  # only later ones count towards the limit
+    counts_ops, minimal = dialect != TAPSCRIPT, m.flags & MINIMALDATA != 0
 
-    steps = instructions if m.tracer is None else m.tracer(m, role)
-    for m.position, instruction in enumerate(steps):
+    for instruction in instructions if m.tracer is None else m.tracer(m, role):
         opcode = instruction[0]
-        if opcode <= OP_PUSHDATA4:
-            if opcode > OP_PUSHDATA1 and len(instruction) - DATA_OFFSET[opcode] > MAX_ITEM_SIZE:
-                raise ScriptError(ScriptErrorCode.PUSH_SIZE)
-            if m.skipped_ifs:
-                continue
-            if m.flags & MINIMALDATA and not is_minimal_push(instruction):
-                raise ScriptError(ScriptErrorCode.MINIMALDATA)
-            stack.append(instruction[DATA_OFFSET[opcode] :])
-        else:
-            if opcode > last_free_opcode:
+        if opcode > OP_16:
+            if counts_ops:
                 m.ops_left -= 1
                 if m.ops_left < 0:
                     raise ScriptError(ScriptErrorCode.OP_COUNT)
             if m.skipped_ifs and opcode not in _NEVER_SKIPPED:
                 continue
-            needed, handler = _TABLE[opcode]
-            if len(stack) < needed:
-                raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
-            handler(m, stack)
-        if len(stack) + len(altstack) > MAX_STACK_SIZE:
+            try:
+                _HANDLERS[opcode](m, stack)
+            except IndexError:
+                if len(stack) >= _ITEMS_NEEDED[opcode]:
+                    raise  # a fault of ours must never become a verdict
+                raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION) from None
+        elif opcode <= OP_PUSHDATA4:
+            if opcode > OP_PUSHDATA1 and len(instruction) - DATA_OFFSET[opcode] > MAX_ITEM_SIZE:
+                raise ScriptError(ScriptErrorCode.PUSH_SIZE)
+            if m.skipped_ifs:
+                continue
+            if minimal and not is_minimal_push(instruction):
+                raise ScriptError(ScriptErrorCode.MINIMALDATA)
+            stack.append(instruction[DATA_OFFSET[opcode] :])
+        elif not m.skipped_ifs:
+            if opcode == OP_RESERVED:
+                raise ScriptError(ScriptErrorCode.BAD_OPCODE)
+            stack.append(_CONSTANTS[opcode])
+        if len(stack) > m.stack_room:
             raise ScriptError(ScriptErrorCode.STACK_SIZE)
 
     if truncated:

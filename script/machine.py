@@ -18,6 +18,7 @@ TAPSCRIPT: Final = "tapscript"
 
 # Given the machine at the start of a script and that script's role, yields the instructions to run. The
 # machine runs each before asking for the next, so a tracer sees every step, and no tracer costs nothing.
+# A tracer may put another instruction in the place of any but a code separator.
 Tracer = Callable[["Machine", str], Iterable[bytes]]
 
 
@@ -36,11 +37,12 @@ class Machine:
         "leaf_hash",
         "open_ifs",
         "ops_left",
-        "position",
+        "past_separators",
         "script_code",
         "signature_budget",
         "skipped_ifs",
         "stack",
+        "stack_room",
         "tracer",
         "truncated",
         "verifier",
@@ -56,13 +58,14 @@ class Machine:
     dialect: str
     instructions: list[bytes]
     truncated: bytes
-    position: int  # of the current instruction
     stack: list[bytes]
     altstack: list[bytes]
+    stack_room: int  # the most items that the stack may hold beside those of the altstack
     ops_left: int
     open_ifs: int
     skipped_ifs: int  # how many of the open IFs lie at or inside the outermost branch not taken
     codeseparator: int  # position of the last one run
+    past_separators: int  # the position after the last one met, whether run or skipped
     script_code: ScriptCode | None  # made by the first ECDSA check
 
     def __init__(self, flags: int, verifier: Verifier | None = None, tracer: Tracer | None = None) -> None:

@@ -1,15 +1,19 @@
 """The opcodes for flow control, the stack, arithmetic, hashing and time locks.
 
-The interpreter's table says how many items each needs, and checks that before calling it.
+The interpreter's table says how many items each needs. Nothing counts them beforehand: each opcode reaches
+for its deepest item before it can change the stack or fail in another way, and the interpreter turns the
+IndexError into Core's error.
 """
 
 from collections.abc import Callable
+from typing import Final
 
 from script import flags
 from script.errors import ScriptError, ScriptErrorCode
 from script.flags import MINIMALDATA
 from script.machine import LEGACY, SEGWIT_V0, TAPSCRIPT, Handler, Machine, Stack
-from script.numbers import FALSE, TRUE, decode_number, encode_number, is_true
+from script.numbers import FALSE, ITEM_OF, NUMBER_OF, TRUE, decode_number, encode_number, is_true
+from script.opcodes import OP_CODESEPARATOR
 from script.transaction import (
     LOCKTIME_THRESHOLD,
     SEQUENCE_DISABLE,
@@ -17,6 +21,8 @@ from script.transaction import (
     SEQUENCE_IS_TIME,
     SEQUENCE_VALUE,
 )
+
+_CODESEPARATOR: Final = bytes([OP_CODESEPARATOR])
 
 
 def require_items(stack: Stack, count: int) -> None:
@@ -53,25 +59,28 @@ def upgradable_nop(m: Machine, stack: Stack) -> None:
         raise ScriptError(ScriptErrorCode.DISCOURAGE_UPGRADABLE_NOPS)
 
 
-def branch(taken_when: bool) -> Handler:
+def branch(taken_when: bytes) -> Handler:
     def run(m: Machine, stack: Stack) -> None:
-        if m.skipped_ifs or _pop_condition(m, stack) != taken_when:
+        if m.skipped_ifs:
             m.skipped_ifs += 1
+        else:
+            condition = stack[-1]
+            if condition and condition != TRUE:
+                condition = _loose_condition(m, condition)
+            stack.pop()
+            if condition != taken_when:
+                m.skipped_ifs = 1
         m.open_ifs += 1
 
     return run
 
 
-def _pop_condition(m: Machine, stack: Stack) -> bool:
-    if not stack:
-        raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
-    if not stack[-1] or stack[-1] == TRUE:
-        return stack.pop() == TRUE
+def _loose_condition(m: Machine, item: bytes) -> bytes:
     if m.dialect == TAPSCRIPT:
         raise ScriptError(ScriptErrorCode.TAPSCRIPT_MINIMALIF)
     if m.dialect == SEGWIT_V0 and m.flags & flags.MINIMALIF:
         raise ScriptError(ScriptErrorCode.MINIMALIF)
-    return is_true(stack.pop())
+    return TRUE if is_true(item) else FALSE
 
 
 def else_(m: Machine, stack: Stack) -> None:
@@ -98,59 +107,62 @@ def verify(m: Machine, stack: Stack) -> None:
 def codeseparator(m: Machine, stack: Stack) -> None:
     if m.dialect == LEGACY and m.flags & flags.CONST_SCRIPTCODE:
         raise ScriptError(ScriptErrorCode.OP_CODESEPARATOR)
+    # No branch hides a separator from this function, so this one is the next. That spares the loop a count.
+    position = m.instructions.index(_CODESEPARATOR, m.past_separators)
+    m.past_separators = position + 1
     if not m.skipped_ifs:
-        m.codeseparator = m.position
+        m.codeseparator = position
 
 
 # The stack. Depths count from the top, which is 1.
 
 
-def constant(n: int) -> Handler:
-    item = encode_number(n)
-    return lambda m, stack: stack.append(item)
+def copy_to_top(depth: int) -> Handler:
+    index = -depth
+    return lambda m, stack: stack.append(stack[index])
 
 
-def copy_to_top(depth: int, count: int) -> Handler:
-    items = slice(-depth, count - depth or None)
-    return lambda m, stack: stack.extend(stack[items])
+def move_to_top(depth: int) -> Handler:
+    index = -depth
+    return lambda m, stack: stack.append(stack.pop(index))
 
 
-def move_to_top(depth: int, count: int) -> Handler:
-    items = slice(-depth, count - depth)
-
-    def run(m: Machine, stack: Stack) -> None:
-        moved = stack[items]
-        del stack[items]
-        stack += moved
-
-    return run
+def copy_two_to_top(depth: int) -> Handler:
+    first, second = -depth, 1 - depth
+    return lambda m, stack: stack.extend((stack[first], stack[second]))
 
 
-def remove(depth: int, count: int) -> Handler:
-    items = slice(-depth, count - depth or None)
+def move_two_to_top(depth: int) -> Handler:
+    first, second = -depth, 1 - depth
+    return lambda m, stack: stack.extend((stack.pop(first), stack.pop(second)))
 
-    def run(m: Machine, stack: Stack) -> None:
-        del stack[items]
 
-    return run
+def dup_three(m: Machine, stack: Stack) -> None:
+    stack.extend((stack[-3], stack[-2], stack[-1]))
 
 
 def drop(m: Machine, stack: Stack) -> None:
     stack.pop()
 
 
-def dup(m: Machine, stack: Stack) -> None:
-    stack.append(stack[-1])
+def drop_two(m: Machine, stack: Stack) -> None:
+    del stack[-2], stack[-1]
+
+
+def nip(m: Machine, stack: Stack) -> None:
+    del stack[-2]
 
 
 def to_altstack(m: Machine, stack: Stack) -> None:
     m.altstack.append(stack.pop())
+    m.stack_room -= 1
 
 
 def from_altstack(m: Machine, stack: Stack) -> None:
     if not m.altstack:
         raise ScriptError(ScriptErrorCode.INVALID_ALTSTACK_OPERATION)
     stack.append(m.altstack.pop())
+    m.stack_room += 1
 
 
 def ifdup(m: Machine, stack: Stack) -> None:
@@ -163,8 +175,12 @@ def depth(m: Machine, stack: Stack) -> None:
 
 
 def _pop_index(m: Machine, stack: Stack) -> int:
-    n = decode_number(stack.pop(), m.flags & MINIMALDATA)
-    if not 0 <= n < len(stack):
+    below = len(stack) - 1
+    if below < 1:
+        raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
+    item = stack.pop()
+    n = NUMBER_OF.get(item) or decode_number(item, m.flags & MINIMALDATA)
+    if not 0 <= n < below:
         raise ScriptError(ScriptErrorCode.INVALID_STACK_OPERATION)
     return -1 - n
 
@@ -178,7 +194,7 @@ def roll(m: Machine, stack: Stack) -> None:
 
 
 def tuck(m: Machine, stack: Stack) -> None:
-    stack.insert(-2, stack[-1])
+    stack[-2:] = stack[-1], stack[-2], stack[-1]
 
 
 def size(m: Machine, stack: Stack) -> None:
@@ -186,7 +202,7 @@ def size(m: Machine, stack: Stack) -> None:
 
 
 def equal(m: Machine, stack: Stack) -> None:
-    stack.append(TRUE if stack.pop() == stack.pop() else FALSE)
+    stack.append(TRUE if stack.pop(-2) == stack.pop() else FALSE)
 
 
 # Arithmetic and hashing. Operands have at most four bytes; results may have five.
@@ -194,23 +210,30 @@ def equal(m: Machine, stack: Stack) -> None:
 
 def unary(function: Callable[[int], int]) -> Handler:
     def run(m: Machine, stack: Stack) -> None:
-        stack[-1] = encode_number(function(decode_number(stack[-1], m.flags & MINIMALDATA)))
+        a = stack[-1]
+        result = function(NUMBER_OF.get(a) or decode_number(a, m.flags & MINIMALDATA))
+        stack[-1] = ITEM_OF.get(result) or encode_number(result)
 
     return run
 
 
 def binary(function: Callable[[int, int], int]) -> Handler:
     def run(m: Machine, stack: Stack) -> None:
-        minimal = m.flags & MINIMALDATA
-        result = function(decode_number(stack[-2], minimal), decode_number(stack[-1], minimal))
+        a, b = stack[-2], stack[-1]
+        result = function(
+            NUMBER_OF.get(a) or decode_number(a, m.flags & MINIMALDATA),
+            NUMBER_OF.get(b) or decode_number(b, m.flags & MINIMALDATA),
+        )
         stack.pop()
-        stack[-1] = encode_number(result)
+        stack[-1] = ITEM_OF.get(result) or encode_number(result)
 
     return run
 
 
 def within(m: Machine, stack: Stack) -> None:
-    x, low, high = (decode_number(item, m.flags & MINIMALDATA) for item in stack[-3:])
+    minimal = m.flags & MINIMALDATA
+    x = decode_number(stack[-3], minimal)
+    low, high = decode_number(stack[-2], minimal), decode_number(stack[-1], minimal)
     stack[-3:] = [TRUE if low <= x < high else FALSE]
 
 

@@ -1,6 +1,7 @@
 """What can be read off a script without running it."""
 
 import re
+from struct import unpack_from
 from typing import Final
 
 from script import opcodes as op
@@ -15,28 +16,34 @@ DATA_OFFSET: Final = [1] * OP_PUSHDATA1 + [2, 3, 5]
 _ALONE: Final = [bytes([opcode]) for opcode in range(256)]
 _find_sigop: Final = re.compile(rb"[\xac-\xaf]").search
 _find_data_push: Final = re.compile(rb"[\x01-\x4e]").search
+_LONG_RUN: Final = 24  # after this many opcodes without data, a search for the next push pays
 _SIGOPS: Final = range(OP_CHECKSIG, OP_CHECKMULTISIGVERIFY + 1)
 
 
 def split(script: bytes) -> tuple[list[bytes], bytes]:
     """The instructions, each exactly as written, and the truncated push that ends the script, if any."""
     instructions: list[bytes] = []
-    pos, size = 0, len(script)
+    pos, size, long_run_at = 0, len(script), _LONG_RUN
     while pos < size:
         opcode = script[pos]
         if opcode > OP_PUSHDATA4 or not opcode:
-            instructions.append(_ALONE[opcode])
-            pos += 1
-            continue
-        if opcode < OP_PUSHDATA1:
-            end = pos + 1 + opcode
+            if pos < long_run_at:
+                instructions.append(_ALONE[opcode])
+                pos += 1
+                continue
+            next_push = _find_data_push(script, pos)
+            end = next_push.start() if next_push else size
+            instructions += unpack_from(f"{end - pos}c", script, pos)
         else:
-            data = pos + DATA_OFFSET[opcode]
-            end = data + int.from_bytes(script[pos + 1 : data], "little")
-        if end > size:
-            return instructions, script[pos:]
-        instructions.append(script[pos:end])
-        pos = end
+            if opcode < OP_PUSHDATA1:
+                end = pos + 1 + opcode
+            else:
+                data = pos + DATA_OFFSET[opcode]
+                end = data + int.from_bytes(script[pos + 1 : data], "little")
+            if end > size:
+                return instructions, script[pos:]
+            instructions.append(script[pos:end])
+        pos, long_run_at = end, end + _LONG_RUN
     return instructions, b""
 
 
@@ -67,7 +74,7 @@ def is_minimal_push(instruction: bytes) -> bool:
 def is_push_only(script: bytes) -> bool:
     """As in Core, OP_RESERVED counts as a push here."""
     instructions, truncated = split(script)
-    return not truncated and all(instruction[0] <= OP_16 for instruction in instructions)
+    return not truncated and (not instructions or max(instructions)[0] <= OP_16)
 
 
 def is_p2sh(script: bytes) -> bool:

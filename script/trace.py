@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
+from operator import length_hint
 from typing import NamedTuple
 
 from script.curve import Verifier
@@ -147,6 +148,7 @@ class _Recorder(Verifier):
         self._running: tuple[int | None, bytes | str, bool] | None = None  # begun, and not yet recorded
         self._attempt: Attempt | None = None  # of the running instruction
         self._is_watching = True
+        self._rest: Iterator[bytes] = iter(())  # the instructions that the machine has yet to ask for
         self.unwatched_failure: int | None = None
 
     def verify(self, hasher: SignatureHasher, index: int, flags: int) -> Trace:
@@ -158,7 +160,7 @@ class _Recorder(Verifier):
         else:
             return self._finish(None)
         if not self._is_watching:
-            self.unwatched_failure = m.position
+            self.unwatched_failure = len(m.instructions) - length_hint(self._rest) - 1
         elif self._role == _OUTSIDE and code.name.startswith("SCHNORR_SIG"):
             sig, key = hasher.tx.witnesses[index][0], hasher.scripts[index][2:]
             self._attempt = Attempt(self._count, KEY_PATH, [sig], [key], annex_hash=m.annex_hash)
@@ -174,7 +176,8 @@ class _Recorder(Verifier):
         script, first = m.instructions, self._count
         end = len(script) if self._fails_at is None else self._fails_at + 1
         watched = [(self._keep.start - first, self._keep.stop - first), (end - _WATCHED, len(script))]
-        rest, done = iter(script), 0
+        self._rest = rest = iter(script)
+        done = 0
         for start, stop in sorted(watched):
             start, stop = min(max(start, done), len(script)), min(max(stop, done), len(script))
             self._is_watching = False

@@ -24,6 +24,7 @@ _BY_FUNCTION = {
         ),
     },
     "script/interpreter.py run_instructions": {"shifted to opcode >= OP_PUSHDATA1": SHORTCUT},
+    "script/program.py split": {"shifted to pos <= long_run_at": SHORTCUT},
     "script/numbers.py encode_number": {
         "shifted to n <= 0": "zero has been dealt with",
     },
