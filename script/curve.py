@@ -45,6 +45,10 @@ class Verifier:
         # The library's parser and the lax one read any strict signature alike.
         return not is_strict_der(sig) and self._lax_ecdsa(sig, point, digest)
 
+    def decisive_ecdsa(self, sig: bytes, key: bytes, digest: bytes) -> bool:
+        """`ecdsa`, for a caller whose script fails if the answer is false. A batch may defer such a check."""
+        return self.ecdsa(sig, key, digest)
+
     def _lax_ecdsa(self, sig: bytes, point: Any, digest: bytes) -> bool:
         r, s = parse_lax_der(sig) or (0, 0)
         if not (0 < r < ORDER and 0 < s < ORDER):
