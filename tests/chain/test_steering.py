@@ -80,7 +80,7 @@ def test_a_stored_copy_that_no_longer_matches_its_header_condemns_nothing(chain)
 
 
 @pytest.mark.parametrize("error", [MemoryError, RecursionError, KeyError])
-@pytest.mark.parametrize("place", ["examine_block", "honoured"])
+@pytest.mark.parametrize("place", ["examine", "honoured"])
 def test_an_error_of_ours_in_either_step_marks_nothing(tmp_path, monkeypatch, error, place):
     def fail(*_):
         raise error

@@ -164,11 +164,14 @@ class Chain:
     def accept_header(self, header: bytes) -> Entry:
         return self.tree.accept(header, self.clock())
 
-    def offer(self, entry: Entry, raw: bytes, sender: object = None) -> None:
-        """Queue a body for an accepted header. Bodies may come in any order, and more than once."""
+    def offer(self, entry: Entry, raw: bytes, sender: object = None, is_awaited: bool = False) -> None:
+        """Queue a body for an accepted header. Bodies may come in any order, and more than once.
+
+        One that `is_awaited` comes alone, so the time to its verdict counts for more than throughput.
+        """
         if header_of(raw) != entry.header:
             raise ValueError(f"these bytes are not those of {entry}")
-        self._connector.inbox.put(Body(entry, raw, sender))
+        self._connector.inbox.put(Body(entry, raw, sender, is_awaited=is_awaited))
 
     def stop_waiting(self) -> None:
         """Check and store the bodies that are waiting for a parent's."""
@@ -198,6 +201,12 @@ class Chain:
 
     def poll(self) -> bool:
         """Do the work that is ready. True means: call again without waiting for a worker."""
+        has_more = self._take_turns()
+        while self._pipeline.has_local_work:
+            has_more = self._take_turns()
+        return has_more
+
+    def _take_turns(self) -> bool:
         started, connector, committer = monotonic(), self._connector, self._committer
         connector.take_results()
         self._tasks.deliver()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from script.batch import BatchVerifier
 from script.curve import Verifier
 from validator.chain.contents import outline
+from validator.chain.examined import examine
 from validator.chain.jobs import (
     Finding,
     Hurry,
@@ -22,7 +23,7 @@ from validator.chain.jobs import (
 )
 from validator.chain.scripts import honoured
 from validator.consensus.blocks import Position
-from validator.consensus.examination import ExaminedBlock, examine_block
+from validator.consensus.examination import ExaminedBlock
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection
 
@@ -77,7 +78,7 @@ class Examiner:
         self._reply(Parsed(order.job, results, perf_counter() - started))
 
     def _examine(self, raw: bytes, position: Position) -> _Kept:
-        return _Kept(raw, examine_block(raw, position, self._network))
+        return _Kept(raw, examine(raw, position, self._network))
 
     def _verify(self, order: Verify) -> None:
         job = self._kept.pop(order.job, {})

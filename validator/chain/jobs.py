@@ -17,6 +17,7 @@ _Error = TypeVar("_Error", bound=Exception)
 
 JOB_BYTES = 128 << 10  # small blocks travel in groups of this size
 BLOCK_OVERHEAD = 1024  # a block counts for this many bytes more than it has
+SMALL_BYTES = 8 << 10  # to parse this much takes about as long as the way to a worker and back
 
 
 class Parse(NamedTuple):

@@ -3,6 +3,8 @@
 Every block, whatever its source, takes this path:
 
     fill -> a worker parses it -> receive: the caller finds its coins -> the same worker verifies -> verdicts
+
+If somebody waits for one small block, the main process stands in for the worker, except to run scripts.
 """
 
 from collections import deque
@@ -15,6 +17,7 @@ from script.coin import height_of
 from validator.chain.jobs import (
     BLOCK_OVERHEAD,
     JOB_BYTES,
+    SMALL_BYTES,
     Finding,
     Hurry,
     Parse,
@@ -25,7 +28,7 @@ from validator.chain.jobs import (
     Verify,
 )
 from validator.chain.tree import Entry, HeaderTree
-from validator.chain.workers import Worker
+from validator.chain.workers import LocalWorker, Worker
 from validator.consensus.effects import Effects
 from validator.consensus.rejection import Rejection
 
@@ -45,6 +48,7 @@ class Body:
     raw: bytes
     sender: object = None  # whom to blame; opaque to the chain
     is_read_back: bool = False  # from our own disk
+    is_awaited: bool = False  # its source sends no other until this one has had its effect
 
     @property
     def load(self) -> int:
@@ -86,6 +90,7 @@ class Pipeline:
 
     def __init__(self, tree: HeaderTree, workers: Sequence[Worker]) -> None:
         self._tree, self._workers = tree, workers
+        self._local: LocalWorker | None = None
         self._ids = count()
         self._loads: dict[int, int] = {}  # by job, what it adds to its worker's load
         self._parsing: dict[int, tuple[Worker, list[Body]]] = {}  # by job, oldest first
@@ -104,6 +109,11 @@ class Pipeline:
     def empty(self) -> bool:
         return not self._parsing and not self.tickets
 
+    @property
+    def has_local_work(self) -> bool:
+        """`receive` has more to take in without waiting for a worker."""
+        return self._local is not None and self._local.has_orders
+
     def fill(self, next_body: Callable[[], Body | None], needs: int = 0) -> None:
         """Start on blocks for as long as there are some and a worker has room."""
         while (worker := min(self._workers, key=lambda worker: worker.load)).load < WORKER_BYTES:
@@ -113,6 +123,9 @@ class Pipeline:
                 load += body.load
             if not bodies:
                 return
+            is_small = len(bodies) == 1 and len(bodies[0].raw) <= SMALL_BYTES
+            if is_small and bodies[0].is_awaited and self.empty and worker.filenos():
+                worker = self._local = self._local or LocalWorker(self._tree.network)
             job = next(self._ids)
             self._charge(worker, job, load)
             self._parsing[job] = worker, bodies
@@ -120,7 +133,7 @@ class Pipeline:
 
     def receive(self) -> None:
         """Take in what the workers have finished."""
-        for worker in self._workers:
+        for worker in [self._local] if self._local and self._local.has_orders else self._workers:
             for reply in worker.replies():
                 if isinstance(reply, Parsed):
                     self._parsed[reply.job] = reply
@@ -165,20 +178,23 @@ class Pipeline:
                 result.height, result.block_hash = body.entry.height, body.entry.hash
             if ticket := admit(body, result):
                 ticket.seconds = seconds_a_byte * body.load
-                spendings.append(self._share_out(ticket, body, worker, parsed.job, place))
+                spendings += self._share_out(ticket, body, worker, parsed.job, place)
         worker.send(Verify(parsed.job, spendings))
 
-    def _share_out(self, ticket: Ticket, body: Body, owner: Worker, job: int, place: int) -> Spending:
-        """Send shares of the block to any helpers, and return the owner's."""
+    def _share_out(self, ticket: Ticket, body: Body, owner: Worker, job: int, place: int) -> list[Spending]:
+        """Send shares of the block to any helpers, and return the owner's if it has one."""
         summary, size = ticket.summary, sum(map(len, filter(None, ticket.coins)))
-        helpers = []
-        if summary.input_count * (1 - len(ticket.receipts) / summary.tx_count) >= SPLIT_INPUTS:
+        keepers, helpers = [owner], []
+        if owner is self._local and len(ticket.receipts) < summary.tx_count - 1:
+            # However small the block, scripts that have not passed before may take seconds.
+            keepers, helpers = [], [min(self._workers, key=lambda worker: worker.load)]
+        elif summary.input_count * (1 - len(ticket.receipts) / summary.tx_count) >= SPLIT_INPUTS:
             helpers = [
                 worker for worker in self._workers if worker is not owner and worker.load <= body.load // 2
             ]
             del helpers[COIN_BYTES // 2 // (size + 1) :]  # each needs all the coins
         number = next(self._ids)
-        ticket.shares_owed = shares = len(helpers) + 1
+        ticket.shares_owed = shares = len(keepers) + len(helpers)
         ticket.coin_bytes = shares * size
         self._coin_bytes += ticket.coin_bytes
         self._owed[number] = ticket
@@ -186,7 +202,7 @@ class Pipeline:
 
         coins, entry = ticket.coins, ticket.entry
         if size > PIECE_BYTES:
-            for worker in (owner, *helpers):
+            for worker in (*keepers, *helpers):
                 worker.stream(_in_pieces(number, coins))
             coins = []
         times = times_before(
@@ -195,12 +211,12 @@ class Pipeline:
         spending = Spending(number, place, coins, times, ticket.receipts, (0, shares))
         if size:
             self._charge(owner, job, size)
-        for share, helper in enumerate(helpers, 1):
+        for share, helper in enumerate(helpers, len(keepers)):
             job = next(self._ids)
             self._charge(helper, job, body.load + size)
             whole = spending._replace(block=(body.raw, entry.position), share=(share, shares))
             helper.send(Verify(job, [whole]))
-        return spending
+        return [spending] if keepers else []
 
     def _note(self, finding: Finding) -> None:
         self.verify_seconds += finding.seconds

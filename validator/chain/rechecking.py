@@ -10,12 +10,12 @@ from script.curve import Verifier
 from script.hashes import to_hex
 from storage.errors import Damaged
 from validator.chain.chain import Chain
+from validator.chain.examined import examine, examine_ahead
 from validator.chain.pipeline import times_before
 from validator.chain.tasks import Task
 from validator.chain.tree import Entry
 from validator.consensus.blocks import Position
 from validator.consensus.effects import Effects
-from validator.consensus.examination import examine_block
 from validator.consensus.headers import check_header_in_context
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection
@@ -67,7 +67,7 @@ def describe_failure(entry: Entry, failure: Rejection | Damaged) -> dict[str, ob
 
 
 def _examine(raw: bytes, position: Position, network: Network) -> Rechecked:
-    examined = examine_block(raw, position, network)
+    examined = examine_ahead(raw, position, network)
     transactions = examined.block.transactions
     return Rechecked(examined.effects, len(transactions), sum(len(tx.outpoints) for tx in transactions[1:]))
 
@@ -75,4 +75,4 @@ def _examine(raw: bytes, position: Position, network: Network) -> Rechecked:
 def _spend(
     raw: bytes, position: Position, network: Network, coins: list[bytes], times: dict[int, int]
 ) -> None:
-    examine_block(raw, position, network).check_spending(coins, times, Verifier())
+    examine(raw, position, network).check_spending(coins, times, Verifier())

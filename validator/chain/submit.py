@@ -1,16 +1,17 @@
 """One block at a time with Core's answer, as its `submitblock` call gives it."""
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from script.block import Block, block_hash, parent_hash_of
 from validator.chain.chain import Chain
 from validator.chain.events import Connected, Event, Rejected
-from validator.chain.jobs import without_frames
+from validator.chain.examined import examine_ahead
+from validator.chain.jobs import SMALL_BYTES, without_frames
 from validator.chain.tasks import Task
 from validator.chain.tree import Entry
 from validator.consensus.blocks import Position, check_block, witness_commitment
-from validator.consensus.examination import examine_block
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
 
@@ -24,7 +25,7 @@ class Submission:
     """Offers a block to the chain. Once `offered` is done and the chain is idle, `finish` gives the answer.
 
     The result of `offered` is the block's entry, if it got that far. It raises DecodeError if the bytes are
-    no block. A worker first runs the rules that need no context, unless the block is `our_own`.
+    no block. The rules that need no context run first, unless the block is `our_own`.
     """
 
     def __init__(self, chain: Chain, raw: bytes, our_own: bool = False) -> None:
@@ -36,8 +37,9 @@ class Submission:
             screened = Task.of(_Screened())
         else:
             parent = chain.tree.get(parent_hash_of(raw))
-            has_segwit = parent is not None and parent.height + 1 >= chain.network.segwit
-            screened = chain.delegate(_screen, raw, has_segwit, chain.network)
+            position = Position(parent.height + 1, parent.median_time()) if parent else None
+            run = chain.delegate if len(raw) > SMALL_BYTES else Task.at_once
+            screened = run(_screen, raw, position, chain.network)
         self.offered: Task[Entry | None] = screened.then(partial(self._offer, raw))
 
     def _offer(self, raw: bytes, screened: _Screened) -> Entry | None:
@@ -56,7 +58,7 @@ class Submission:
             self._answer = "duplicate"
             self._subscription.cancel()
         else:
-            chain.offer(entry, raw)
+            chain.offer(entry, raw, is_awaited=True)
             chain.stop_waiting()
         return entry
 
@@ -86,19 +88,25 @@ def submit_block(chain: Chain, raw: bytes) -> str | None:
 def find_bad_copy(raw: bytes, position: Position, network: Network) -> Rejection | None:
     """For a worker: the rejection for which Core would drop a peer's block before it stores the header."""
     try:
-        examine_block(raw, position, network)
+        examine_ahead(raw, position, network)
     except Rejection as rejection:
         return without_frames(rejection) if rejection.kind is RejectionKind.BAD_COPY else None
     return None
 
 
-def _screen(raw: bytes, has_segwit: bool, network: Network) -> _Screened:
+def _screen(raw: bytes, position: Position | None, network: Network) -> _Screened:
+    """There is no `position` if the block's parent is unknown."""
+    if position:
+        with suppress(Rejection):  # a block that passes these has passed `check_block`, and lacks nothing
+            examine_ahead(raw, position, network)
+            return _Screened()
     block = Block.parse(raw)
     try:
         check_block(block, network)
     except Rejection as rejection:
         return _Screened(rejection=without_frames(rejection))
     # Core lets a miner leave out the coinbase's witness, and takes it to be 32 zero bytes.
+    has_segwit = position is not None and position.height >= network.segwit
     if has_segwit and witness_commitment(block) is not None and not block.transactions[0].has_witness:
         block.transactions[0].witnesses[0] = [bytes(32)]
         return _Screened(block.serialize())

@@ -26,6 +26,13 @@ class Task(Generic[Value]):
         task.finish(Returned(value, None))
         return task
 
+    @staticmethod
+    def at_once(function: Callable[..., Next], *arguments: object) -> "Task[Next]":
+        """One that this process does here and now."""
+        task: Task[Next] = Task()
+        task.finish(Run(function, arguments).outcome())
+        return task
+
     @property
     def done(self) -> bool:
         return self._returned is not None
@@ -78,13 +85,12 @@ class Tasks:
 
         Blocks that reach the worker later wait for it, so keep it short, and keep few under way.
         """
-        task: Task[Value] = Task()
         worker = min(self._owed, key=lambda worker: (len(self._owed[worker]), worker.load))
         if isinstance(worker, InlineWorker):
-            task.finish(Run(function, arguments).outcome())
-        else:
-            worker.send(Run(function, arguments))
-            self._owed[worker].append(task)
+            return Task.at_once(function, *arguments)
+        task: Task[Value] = Task()
+        worker.send(Run(function, arguments))
+        self._owed[worker].append(task)
         return task
 
     def deliver(self) -> None:

@@ -6,13 +6,13 @@ Its proof of work is not checked, so that a miner can ask before doing the work.
 from script.block import Block, Header
 from script.curve import Verifier
 from validator.chain.chain import Chain
+from validator.chain.examined import examine, examine_ahead
 from validator.chain.jobs import without_frames
 from validator.chain.pipeline import times_before
 from validator.chain.scripts import honoured
 from validator.chain.tasks import Task
 from validator.consensus.blocks import Position, check_block
 from validator.consensus.effects import Effects
-from validator.consensus.examination import ExaminedBlock, examine_block
 from validator.consensus.headers import check_header_in_context
 from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection, RejectionKind
@@ -66,7 +66,11 @@ def _fail_once_checked(raw: bytes, network: Network, of_header: Rejection) -> No
 
 
 def _inspect(raw: bytes, position: Position, network: Network) -> tuple[Effects, list[bytes]]:
-    examined = ExaminedBlock(Block.parse(raw), position, network, proof_of_work=False)
+    try:
+        examined = examine_ahead(raw, position, network, proof_of_work=False)
+    except Rejection:
+        Block.parse(raw)  # so that bytes that are no block raise DecodeError
+        raise
     return examined.effects, [tx.wtxid for tx in examined.block.transactions]
 
 
@@ -78,5 +82,5 @@ def _spend(
     times: dict[int, int],
     receipts: dict[int, bytes],
 ) -> None:
-    examined = examine_block(raw, position, network, proof_of_work=False)
+    examined = examine(raw, position, network, proof_of_work=False)
     examined.check_spending(coins, times, Verifier(), verified=honoured(receipts, examined, coins))

@@ -153,6 +153,19 @@ class InlineWorker(Worker):
         pass
 
 
+class LocalWorker(InlineWorker):
+    """The same beside worker processes, for blocks too small to be worth the trip. It leaves nothing owed."""
+
+    @property
+    def has_orders(self) -> bool:
+        return bool(self._orders)
+
+    def replies(self) -> Iterator[JobReply]:
+        while self._orders:
+            yield from super().replies()
+        yield from super().replies()
+
+
 def wait_for_any(workers: Sequence[Worker], timeout: float) -> None:
     """Block until a worker has something to say."""
     if workers[0].filenos():
