@@ -68,6 +68,13 @@ def _worst(height: int) -> Shape:
     return Shape([_MATURING, Era(blocks=2, worst={1: WORST_BLOCKS[height]})])
 
 
+def _for_calls() -> Shape:
+    """A block of the usual mix at height 102, and one of many small transactions at 104."""
+    *start, busy = _mix(0.0).eras
+    large = Era(blocks=2, worst={1: WORST_BLOCKS[85634]})
+    return Shape([*start, _scaled(busy, 0.01), large])
+
+
 def _whole(factor: float) -> Shape:
     """All three eras, each with its worst blocks, whose counts come out of the era's own."""
     eras, start = [_MATURING, _TO_5K], 5001
@@ -92,6 +99,7 @@ SHAPES = {
     "mix-fresh": _mix(0.0),
     "5k": Shape([_MATURING, _TO_5K]),
     **{f"like-{height}": _worst(height) for height in WORST_BLOCKS},
+    "calls": _for_calls(),
     "empty": Shape([Era(blocks=150_000)]),
     "tenth": _whole(0.1),
     "full": _whole(1),

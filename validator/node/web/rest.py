@@ -89,14 +89,14 @@ class _Ask:
 
 async def answer_rest(request: Request, context: Context) -> Response:
     path = request.path.removeprefix("/rest/")
-    name = next((name for name in _ROUTES if path.startswith(name)), None)
+    name = next((name for name in ROUTES if path.startswith(name)), None)
     if name is None:
         return Response(HTTPStatus.NOT_FOUND)
     subject, dot, extension = path[len(name) :].rpartition(".")
     if not dot or extension not in _FORMATS:
         subject, extension = path[len(name) :], ""
     try:
-        result = await _ROUTES[name](_Ask(context, request, subject, extension))
+        result = await ROUTES[name](_Ask(context, request, subject, extension))
     except _Refusal as refusal:
         return Response(refusal.status, f"{refusal}\r\n".encode(), "text/plain")
     except (RpcError, StorageError) as error:
@@ -329,7 +329,7 @@ async def _hash_at_height(ask: _Ask) -> object:
 
 
 # The first whose name starts the path is taken. A route gives bytes or, for .json, any JSON value.
-_ROUTES: dict[str, Callable[[_Ask], Awaitable[Any]]] = {
+ROUTES: dict[str, Callable[[_Ask], Awaitable[Any]]] = {
     "tx/": _transaction,
     "block/notxdetails/": lambda ask: _block(ask, verbosity=1),
     "block/": _block,
