@@ -164,7 +164,8 @@ class Discovery:
     async def _visit(self, choice: Gossip, connection_type: ConnectionType) -> None:
         address, error = choice.address, None
         try:
-            peer = await self._swarm.visit(address, connection_type, bool(choice.services & Service.P2P_V2))
+            v2 = bool(choice.services & Service.P2P_V2)
+            peer = await self._swarm.visit(address, connection_type, v2, from_book=True)
             if peer.offered_services is None:
                 error = peer.ended
             else:

@@ -146,13 +146,18 @@ class Swarm:
         connection_type: ConnectionType,
         v2: bool = True,
         on_dialled: Callable[[], None] = lambda: None,
+        from_book: bool = False,
     ) -> Peer:
-        """Dial and talk until the connection ends. Raises Disconnect if there is no answer."""
+        """Dial and talk until the connection ends. Raises Disconnect if there is no answer.
+
+        As in Core, a ban that cuts the v2 handshake short stops the second try only for an address that is
+        `from_book`. Any other was given by the operator, and is dialled whether it is banned or not.
+        """
         if v2 and self.engine.options.v2_transport:
             # Only the operator can name a peer of the wrong network, and should hear of it at once.
             transport = V2Transport(self._magic, True, padded=connection_type is ConnectionType.NAMED)
             peer = await self._call(address, connection_type, transport, on_dialled)
-            if peer.bytes_received:
+            if peer.bytes_received or (from_book and self.engine.bans.shuns(address)):
                 return peer
             # A v1 peer takes our key for a bad message and hangs up.
         return await self._call(address, connection_type, V1Transport(self._magic), on_dialled)

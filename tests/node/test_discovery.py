@@ -9,9 +9,11 @@ import trio
 
 from p2p import limits, messages
 from p2p.address import Address
+from p2p.bans import parse_target
 from p2p.errors import Disconnect
 from p2p.messages import Gossip
 from p2p.peer import ConnectionType
+from tests.node.test_sync_endings import say_nothing
 from tests.support.peers import GENESIS, grow, reaches
 from validator.consensus.networks import REGTEST
 
@@ -124,3 +126,18 @@ async def test_feelers_prove_addresses_and_a_stale_tip_brings_a_new_peer(net, au
         extra.announced_at = node.engine.now()
         await until(node, lambda: len(addresses(node, FULL)) == 8, 18)
         assert not extra.ended
+
+
+@pytest.mark.parametrize(("named", "transports"), [(False, []), (True, ["v1"])])
+async def test_after_a_ban_in_mid_handshake_only_a_named_peer_is_tried_over_v1(
+    net, autojump_clock, named, transports
+):
+    address = net.host(say_nothing)
+    async with net.node(*[address] * named) as node:
+        node.engine.book.add([Gossip(address, 9 | messages.Service.P2P_V2, int(node.clock()))], "seed")
+        await until(node, node.swarm.connected, 1)
+        node.engine.bans.add(parse_target(address.host), 2**40)
+        node.swarm.peer_at(address).drop(Disconnect("banned"))
+        await trio.sleep(1)
+        assert [peer.transport for peer in node.swarm.connected()] == transports
+        assert len(net.dialled) == 1 + named

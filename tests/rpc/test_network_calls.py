@@ -26,6 +26,7 @@ def call(served):
     call("setnetworkactive", False)
     call("setnetworkactive", True)
     call("clearbanned")
+    call("setmocktime", 0)
 
 
 @pytest.fixture
@@ -77,6 +78,8 @@ def test_added_nodes_and_switching_the_network_off(call, address):
 
 def test_bans(call, address):
     call("addnode", address, "onetry")
+    only_peer(call)  # as in Core, a named peer is dialled again if a ban cuts its v2 handshake short
+    call("setmocktime", 1_700_000_000)  # a ban's start and end are two readings of the clock
     call("setban", "127.0.0.0/24", "add", 100)
     (ban,) = call("listbanned")
     assert (ban["address"], ban["ban_duration"], call("getpeerinfo")) == ("127.0.0.0/24", 100, [])
