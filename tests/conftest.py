@@ -1,11 +1,29 @@
-"""py-bitcoinkernel has no wheel for Python 3.14. There, the modules that compare with it are skipped."""
+"""Seeds every test, and skips the modules that need a library which this Python lacks."""
 
 import sys
 
 import pytest
 
+from tests.support.chance import start_from
+
+
+def pytest_collectstart(collector):
+    start_from(collector.nodeid)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef, request):
+    start_from(f"{request.node.nodeid} {fixturedef.argname}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    start_from(item.nodeid)
+
 
 class ModuleWithoutKernel(pytest.Module):
+    """py-bitcoinkernel has no wheel for Python 3.14."""
+
     def collect(self):
         try:
             return super().collect()

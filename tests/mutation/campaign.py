@@ -34,7 +34,7 @@ TESTS = {
 }
 SLOW = {"test_batch.py", "test_linear.py"}  # tried only where they are named
 # Loaded once here, and not in each fork. None of our own packages may be.
-LIBRARIES = ["btclib_secp256k1.dsa", "hypothesis.strategies", "numpy", "click"]
+LIBRARIES = ["btclib_secp256k1.dsa", "hypothesis.strategies", "numpy", "click", "trio"]
 HANG_SECONDS = 600
 SPIN_FACTOR = 3  # a file that takes this many times its usual CPU time is in an endless loop
 usual_seconds = {}

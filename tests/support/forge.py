@@ -17,7 +17,7 @@ from validator.synthetic.mining import with_nonce
 ANYONE = b"\x51"  # OP_TRUE
 COMMITMENT = bytes.fromhex("6a24aa21a9ed")
 
-_serials = itertools.count()
+serials = itertools.count()  # they make each coinbase and filler like no other
 
 
 @dataclass(eq=False, repr=False)
@@ -91,7 +91,7 @@ def commitment(transactions, nonce=bytes(32)):
 def coinbase(height, outputs=None, script_sig=None, witness=(), sequence=SEQUENCE_FINAL, locktime=0):
     """Unless given its script, it is like no other."""
     if script_sig is None:
-        script_sig = push_number(height) + push(next(_serials).to_bytes(4))
+        script_sig = push_number(height) + push(next(serials).to_bytes(4))
     if outputs is None:
         outputs = [TxOut(50 * COIN >> height // 150, ANYONE)]
     return Transaction.build([TxIn(NULL_OUTPOINT, script_sig, sequence, witness)], outputs, 2, locktime)
@@ -125,7 +125,7 @@ def churn(parent, count, width, padding=0):
     for _ in range(count):
         source = parent.transactions[1] if parent.transactions[1:] else MATURE[0]
         inputs = [TxIn(outpoint(source.txid, index)) for index in range(0, len(source.amounts), 2)]
-        filler = TxOut(0, b"\x6a" + next(_serials).to_bytes(4) + bytes(padding))
+        filler = TxOut(0, b"\x6a" + next(serials).to_bytes(4) + bytes(padding))
         tx = Transaction.build(inputs, [TxOut(0, ANYONE)] * (width | 1) + [filler])
         parent = mine(parent, tx)
     return parent
