@@ -2,7 +2,6 @@
 
 import lzma
 import random
-import signal
 import subprocess
 
 import pytest
@@ -11,7 +10,6 @@ from script.hashes import to_hex
 from tests.support.cli import command_line, files_in, t4node_json
 from tests.support.data import REAL_CHAINS, data_path
 from tests.support.forge import BASE, assert_at, churn, extend, framed, mine
-from tests.support.running import wait_until
 from validator.chain.chain import Chain
 from validator.chain.status import read_status
 from validator.consensus.networks import REGTEST
@@ -19,6 +17,11 @@ from validator.synthetic.chains import build_chain
 
 TIP = churn(BASE, 10, width=20)
 FILE = framed(TIP.line())
+# The command signals itself, since a signal from outside might come when the import is over.
+CTRL_C_AT_EACH_BLOCK = (
+    "import signal; from validator.cli.progress import Progress; "
+    "Progress.update = lambda *_: signal.raise_signal(signal.SIGINT)"
+)
 
 
 @pytest.fixture
@@ -128,13 +131,10 @@ def test_ctrl_c_saves_and_the_same_command_resumes(run, tmp_path):
     tip = churn(BASE, 40, width=1000, padding=500_000)
     (source := tmp_path / "long.blk").write_bytes(framed(tip.line()))
     line = command_line("import", source, "--network=regtest", "--workers=1", "--datadir", tmp_path / "node")
-    undo = tmp_path / "node/regtest/blocks/rev00000.dat"
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
-        wait_until(lambda: undo.exists() and undo.stat().st_size > 100, step=0.001)
-        process.send_signal(signal.SIGINT)
-        _, log = process.communicate(timeout=120)
+    line[2] = line[2].replace("main()", f"{CTRL_C_AT_EACH_BLOCK}; main()")
+    done = subprocess.run(line, stderr=subprocess.PIPE, text=True, timeout=300)
     height = read_status(tmp_path / "node", "regtest")["validated_height"]
-    assert process.returncode == 130 and f"stopped at height {height}; the same command resumes" in log
+    assert done.returncode == 130 and f"stopped at height {height}; the same command resumes" in done.stderr
     assert 0 < height < tip.height
     run(source)
     assert_ends_at(tmp_path, tip)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from tests.support.cli import COMMAND, t4node
 from tests.support.forge import GENESIS, extend, framed
 from tests.support.running import running, wait_until
+from validator.chain.status import read_status
 
 DAEMON = [sys.executable, "-c", COMMAND[-1].replace("cli.main", "cli.daemon")]
 CONF = "regtest=1\r\npar=1\r\n[regtest]\r\nrpcport=0\r\nconnect=0\r\nuacomment=from the file\r\n"
@@ -32,7 +33,9 @@ def in_background(datadir, *arguments):
     finally:
         if pid_file.exists():
             os.kill(pid, signal.SIGTERM)
-        wait_until(lambda: not pid_file.exists())
+        # The lock outlasts the file, and would keep the next start out.
+        wait_until(lambda: read_status(datadir, "regtest")["lock_status"] == "unlocked")
+        assert not pid_file.exists()
 
 
 def test_a_life_in_the_background(tmp_path):

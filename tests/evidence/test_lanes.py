@@ -9,15 +9,15 @@ from pathlib import Path
 import pytest
 
 from script.hashes import to_hex
-from tests.support.bitcoind import needs_bitcoind, running_bitcoind
+from tests.support.bitcoind import free_port, needs_bitcoind, running_bitcoind
 from tests.support.cli import command_line, t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_blocks, data_path
-from tests.support.running import free_port
+from tests.support.running import wait_until
 from validator.chain.chain import Chain
 from validator.chain.importing import import_blocks
 from validator.chain.status import StatusPublisher
 from validator.consensus.networks import NETWORKS, REGTEST
-from validator.evidence import runner, telemetry
+from validator.evidence import meter, runner, telemetry
 from validator.evidence.admission import Refused, claim_of
 from validator.evidence.census import take_census
 from validator.evidence.documents import BadDocument
@@ -174,14 +174,12 @@ def test_without_a_peer_the_status_is_3_and_there_is_still_an_artifact(lanes):
 
 
 def test_heartbeats_go_on_while_a_commit_or_the_census_holds_the_chain(standin, lanes, tmp_path, monkeypatch):
-    phases, artifacts = [], []
+    phases, artifacts, skipped = [], [], []
 
     def after_heartbeats(function, phase):
         def held(*arguments):
-            deadline = time.monotonic() + 60
-            while phases.count(phase) < 3:
-                assert time.monotonic() < deadline
-                time.sleep(0.01)
+            wait_until(lambda: phases.count(phase) >= 3, step=0.01)
+            skipped.append(1_000 * (phase == "heartbeat"))  # so no delay elsewhere can match the census
             return function(*arguments)
 
         return held
@@ -189,6 +187,7 @@ def test_heartbeats_go_on_while_a_commit_or_the_census_holds_the_chain(standin, 
     def emit(line):
         phases.extend(tick["phase"] for tick in lines_after("benchmark.telemetry_tick ", line))
 
+    monkeypatch.setattr(meter, "monotonic", lambda: time.monotonic() + sum(skipped))
     monkeypatch.setattr(telemetry, "HEARTBEAT_SECONDS", 0.02)
     monkeypatch.setattr(runner, "take_census", after_heartbeats(take_census, "heartbeat"))
     source = Files([write_blocks(tmp_path / "chain.blk", standin.blocks)])

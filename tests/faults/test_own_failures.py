@@ -12,9 +12,10 @@ from p2p.address import Address
 from script.block import block_hash
 from script.hashes import to_hex
 from storage.errors import Damaged, StorageError
+from tests.support.bitcoind import free_port
 from tests.support.cli import command_line, t4node, t4node_json
 from tests.support.forge import BASE, assert_at, churn, feed, framed, raws
-from tests.support.running import free_port, running, wait_until
+from tests.support.running import running, wait_until
 from validator.chain.chain import Chain
 from validator.chain.workers import WorkerDied
 from validator.consensus.networks import REGTEST
@@ -29,11 +30,17 @@ NEW = churn(OLD.line()[-5], 5, width=400)
 
 @contextmanager
 def files_limited_to(size):
-    """Writes past this size fail part-way, as on a full disk."""
+    """Writes past this size fail part-way, as on a full disk.
+
+    Python would store the cut bytecode of a module first imported meanwhile, and fail on it ever after.
+    """
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("sys.dont_write_bytecode", True)
+            patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 

@@ -62,6 +62,7 @@ def test_after_a_reorganisation_every_answer_is_cores(tmp_path):
         closing(node.client()) as ours,
         closing(client_of(core)) as cores,
     ):
+        node.wait_for_indexes()
         wait_until(lambda: all(index["synced"] for index in core.rpc("getindexinfo").values()))
         for client in (ours, cores):
             client.call_each("submitblock", [(block.raw.hex(),) for block in blocks[1:]])

@@ -133,7 +133,8 @@ async def test_sync_finishes_beside_a_bad_peer(net, autojump_clock, monkeypatch,
 
 
 @pytest.mark.parametrize("name", [*SCRIPTS, *SERVERS])
-async def test_sync_finishes_beside_a_bad_peer_on_loopback(nursery, tmp_path, monkeypatch, name):
+async def test_sync_finishes_beside_a_bad_peer_on_loopback(nursery, mock_clock, tmp_path, monkeypatch, name):
+    mock_clock.autojump_threshold = 0.05  # time passes only while the sockets are silent, and never in work
     monkeypatch.setattr(sync, "GRACE", 3.0)  # how long a mute peer holds up the end
     monkeypatch.setattr(limits, "BLOCK_SILENCE_TIMEOUT", 3.0)  # and one that withholds a longer chain
     await sync_beside(name, LoopbackNet(nursery, tmp_path), monkeypatch)

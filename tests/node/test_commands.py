@@ -6,10 +6,11 @@ import pytest
 
 from script.block import block_hash
 from script.hashes import to_hex
+from tests.support.bitcoind import free_port
 from tests.support.cli import t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_blocks
 from tests.support.peers import GENESIS, grow
-from tests.support.running import free_port, running
+from tests.support.running import running
 from validator.chain.chain import Chain
 from validator.chain.workers import WorkerDied
 from validator.consensus.networks import NETWORKS, REGTEST

@@ -3,11 +3,11 @@
 import pytest
 
 from script.hashes import to_hex
-from tests.support.bitcoind import needs_bitcoind, running_bitcoind
+from tests.support.bitcoind import free_port, needs_bitcoind, running_bitcoind
 from tests.support.cli import t4node, t4node_json
 from tests.support.data import REAL_CHAINS, data_blocks
 from tests.support.forge import BASE, churn, framed, raws
-from tests.support.running import free_port, running
+from tests.support.running import running
 from validator.synthetic.chains import build_chain
 
 pytestmark = needs_bitcoind

@@ -61,9 +61,10 @@ def test_a_reorganisation_unconfirms_a_payment(node):
     assert node.rpc("getrawtransaction", txid, verbose=True)["confirmations"] == 1
 
 
-def test_blocks_take_the_time_that_is_set(node):
-    node.set_time(datetime(2090, 1, 1, tzinfo=UTC))
-    assert node.rpc("getblockheader", node.mine()[0])["time"] == 3786912000
+def test_blocks_take_the_time_that_is_set(tmp_path):
+    with RegtestNode(tmp_path, funded=False) as node:  # its tip would leave a shared node in the future
+        node.set_time(datetime(2090, 1, 1, tzinfo=UTC))
+        assert node.rpc("getblockheader", node.mine()[0])["time"] == 3786912000
 
 
 def test_a_node_that_cannot_start_says_why(tmp_path):
@@ -112,4 +113,4 @@ def test_no_node_outlives_a_pytest_that_is_killed(tmp_path):
         except psutil.NoSuchProcess:
             return True
 
-    wait_until(is_gone, seconds=30)
+    wait_until(is_gone)

@@ -106,12 +106,14 @@ async def test_a_long_backlog_goes_out_best_first_in_batches(stage):
         assert [wtxid for _, wtxid in told] == [tx.wtxid for tx in txs[::-1][: USUAL_BATCH + 10]]
 
 
-async def test_a_flood_does_not_keep_another_peers_transaction_waiting(stage):
+async def test_a_flood_does_not_keep_another_peers_transaction_waiting(stage, monkeypatch):
+    monkeypatch.setattr("validator.node.relay.SLICE_SECONDS", 0)  # or a fast machine does it all in one
     async with stage() as s:
         fan = s.spend(0, outputs=600)
         await s.mine(fan)
         flooder, honest, tx = await s.peer(), await s.peer(), s.spend(1)
-        await flooder.send(*(sent(s.spend((fan, n))) for n in range(600)))
+        for n in range(600):  # all are in line before the honest one comes
+            s.node.engine.receive(s.node.peers[0], sent(s.spend((fan, n))))
         await after(honest, sent(tx))
         await flooder.drain()
         assert s.pool.by_txid[tx.txid].sequence < s.pool.sequence - 200

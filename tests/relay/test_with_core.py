@@ -44,4 +44,5 @@ def test_a_transaction_and_then_its_block_cross_us_in_both_directions(tmp_path, 
             (us,) = core.rpc("getpeerinfo")
             assert us["transport_protocol_type"] == transport
             assert {"tx", "cmpctblock"} <= us["bytesrecv_per_msg"].keys() & us["bytessent_per_msg"].keys()
+        client.call("waitforblockheight", 107)  # a compact block may be passed on before it is connected
         assert client.call("getmempoolinfo")["size"] == 0

@@ -173,9 +173,10 @@ async def test_a_whitelist_refuses_a_whole_batch_and_a_wrong_password_waits(tmp_
 
 async def test_a_body_that_never_comes_closes_the_connection_after_30_seconds(tmp_path, mock_clock):
     async with served(tmp_path) as address:
-        head = f"POST / HTTP/1.1\nAuthorization: {authorization(tmp_path / 'regtest')}\n{LENGTH}\n\n"
-        async with await send(address, head) as stream:
-            await trio.testing.wait_all_tasks_blocked(0.02)
+        head = f"POST / HTTP/1.1\nAuthorization: {authorization(tmp_path / 'regtest')}\n{LENGTH}\n"
+        async with await send(address, head + "Expect: 100-continue\n\n") as stream:
+            assert b"100 Continue" in await stream.receive_some()  # so the wait for the body has begun
+            await trio.testing.wait_all_tasks_blocked()
             mock_clock.jump(29)
             await trio.testing.wait_all_tasks_blocked(0.02)
             assert is_open(stream)

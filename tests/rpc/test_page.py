@@ -14,9 +14,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from p2p.address import Address
 from script.hashes import to_hex
 from script.transaction import TxOut
+from tests.support.bitcoind import free_port
 from tests.support.browser import browser, needs_chromium
 from tests.support.forge import BASE, GENESIS, MATURE, extend, mine, raws, spend
-from tests.support.running import free_port, running, wait_until
+from tests.support.running import running, wait_until
 from validator.consensus.networks import REGTEST
 from validator.node.activity import Sample
 from validator.node.blockserver import serve_blocks
@@ -92,8 +93,8 @@ def test_in_chromium_text_stays_text_and_a_refresh_disturbs_nothing(story, tmp_p
         )
         scrolled, age = tab.value("scrollY"), "document.querySelector('header > :last-child').textContent"
         before = pages_served(story.node)
-        tab.wait_for(f"{age} != {json.dumps(tab.value(age))}")
-        assert pages_served(story.node) > before and not tab.value(is_warned)
+        wait_until(lambda: pages_served(story.node) > before)
+        tab.wait_for(f"{age} != {json.dumps(tab.value(age))} && !({is_warned})")
         assert tab.value(f"[document.activeElement == {table}, {table}.scrollLeft, scrollY]") == [
             True,
             60,

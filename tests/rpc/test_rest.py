@@ -41,6 +41,7 @@ def port(tmp_path_factory):
     with running(
         tmp_path_factory.mktemp("rest") / "node", "--workers", 0, "--rest", "--txindex", "--blockfilterindex"
     ) as node:
+        node.wait_for_indexes()
         with closing(node.client()) as client:
             fill(client.call)
         yield node.address.port

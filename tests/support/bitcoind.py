@@ -44,12 +44,19 @@ def find_bitcoind() -> str | None:
 needs_bitcoind = pytest.mark.skipif(not find_bitcoind(), reason=NO_BITCOIND)
 
 
+def free_port() -> int:
+    """A port that refuses callers, and that a server can take by its number.
+
+    A port that is merely closed may be handed to another process before our server binds it. The side that
+    hangs up first leaves its port in TIME_WAIT, and for that minute the system hands it to nobody.
+    """
+    with socket.create_server((HOST, 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
+        return int(listener.getsockname()[1])
+
+
 def free_ports(count: int) -> list[int]:
-    listeners = [socket.create_server((HOST, 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports
+    return [free_port() for _ in range(count)]
 
 
 def command_line(datadir: Path, *extra: str, network: str = "regtest") -> list[str]:

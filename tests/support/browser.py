@@ -44,6 +44,7 @@ LEAST_CONTRAST = """(() => {
 class Tab:
     def __init__(self, commands, replies):
         self.complaints = []  # script errors, and breaches of the page's policy
+        self._loaded = set()  # the navigations that are complete
         self._commands, self._replies, self._unread, self._count, self._session = (
             commands,
             replies,
@@ -55,16 +56,23 @@ class Tab:
         self._session = self.send("Target.attachToTarget", **target, flatten=True)
         self.send("Runtime.enable")
         self.send("Log.enable")
+        self.send("Page.enable")
+        self.send("Page.setLifecycleEventsEnabled", enabled=True)
 
     def send(self, method, **params):
         self._count += 1
         command = {"id": self._count, "method": method, "params": params, **self._session}
         os.write(self._commands, json.dumps(command).encode() + b"\0")
         while (message := self._next_message()).get("id") != self._count:
-            if message.get("method") in ("Runtime.exceptionThrown", "Log.entryAdded"):
-                self.complaints.append(message["params"])
+            self._note(message)
         assert "error" not in message, message
         return message["result"]
+
+    def _note(self, event):
+        if event.get("method") in ("Runtime.exceptionThrown", "Log.entryAdded"):
+            self.complaints.append(event["params"])
+        elif event.get("method") == "Page.lifecycleEvent" and event["params"]["name"] == "load":
+            self._loaded.add(event["params"]["loaderId"])
 
     def _next_message(self):
         while b"\0" not in self._unread:
@@ -83,8 +91,11 @@ class Tab:
             deviceScaleFactor=1,
             mobile=False,
         )
-        self.send("Page.navigate", url=url)
-        self.wait_for(f"location.href == {json.dumps(url)} && document.readyState == 'complete'")
+        # A question that is put while one document replaces another may be answered with an error.
+        navigation = self.send("Page.navigate", url=url).get("loaderId")  # none within the same document
+        while navigation and navigation not in self._loaded:
+            self._note(self._next_message())
+        assert self.value("location.href") == url
 
     def value(self, expression):
         reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
@@ -92,7 +103,7 @@ class Tab:
         return reply["result"].get("value")
 
     def wait_for(self, expression):
-        wait_until(lambda: self.value(expression), seconds=60, step=0.1)
+        wait_until(lambda: self.value(expression), step=0.1)
 
     def press(self, key):
         for kind in ("rawKeyDown", "keyUp"):

@@ -174,7 +174,7 @@ class Net:
 
 
 class LoopbackNet(Net):
-    """The same, but each dial makes a real TCP connection on loopback. It needs the real clock."""
+    """The same, but each dial makes a real TCP connection on loopback. Bytes then take real time."""
 
     async def line(self):
         (listener,) = await trio.open_tcp_listeners(0, host="127.0.0.1")

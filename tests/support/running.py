@@ -1,10 +1,9 @@
 """`t4node run` in the background."""
 
 import signal
-import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -12,11 +11,6 @@ from p2p.address import Address
 from tests.support.cli import command_line
 from validator.chain.status import read_status
 from validator.node.rpc.client import RpcClient
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def wait_until(condition, seconds=120, step=0.05):
@@ -43,6 +37,11 @@ class Running:
 
     def wait_for_tip(self, block_hash):
         self.wait_for_log(f"at the tip: block {block_hash}")
+
+    def wait_for_indexes(self):
+        """Once they have caught up, they follow each block as it is connected."""
+        with closing(self.client()) as client:
+            wait_until(lambda: all(index["synced"] for index in client.call("getindexinfo").values()))
 
     def status(self):
         return read_status(*self._where)
