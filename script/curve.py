@@ -16,6 +16,8 @@ CONTEXT = lib.secp256k1_context_static
 _PUBKEY = ffi.typeof("secp256k1_pubkey *")
 _XONLY_PUBKEY = ffi.typeof("secp256k1_xonly_pubkey *")
 
+Ecdsa = tuple[bytes, bytes, bytes, int, int]  # a signature, its key and digest, and its r and s
+
 
 class Verifier:
     """Checks signatures and taproot tweaks. It owns scratch space, so give each thread its own."""

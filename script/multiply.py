@@ -1,82 +1,74 @@
 """A sum of many multiples of curve points, by Pippenger's bucket method.
 
-Every addition is libsecp256k1's own `ec_pubkey_combine`, which adds a list of points, equal and opposite ones
-included, and fails only when the total is the point at infinity. numpy does nothing but order the pointers.
-
-Write each scalar in base 256. For one digit position, points with the same digit share a bucket, so each
-point is added once a position. The buckets whose digit has a given bit set make up that bit's total, and
-doubling and adding those totals from the top bit down gives the sum.
+Cut the scalars into windows of a few bits, and read each window as a signed digit. In one window, the points
+whose digits have the same size share a bucket, negated where the digit is negative, so each point is added
+once a window. The buckets whose digit has a given bit set make up that bit's total, and doubling and adding
+those totals from the top bit down gives the sum.
 """
 
-from itertools import repeat
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from script.curve import CONTEXT
-from script.secp256k1 import ffi, lib
+from script.points import Points, add_runs, with_negations
 
-_POINT_SIZE = ffi.sizeof("secp256k1_pubkey")
-_HAS_BIT = [np.arange(256) >> bit & 1 == 1 for bit in range(7, -1, -1)]
+_BITS = 256
+_WIDEST = 15  # so that a digit fits in 16 bits, which numpy sorts in linear time
 
-Addresses = NDArray[np.uintp]
-
-
-class _Points:
-    """An array of the library's points. It must outlive any use of its addresses."""
-
-    def __init__(self, count: int) -> None:
-        self._array = ffi.new("secp256k1_pubkey[]", count)
-        self.pointers: list[Any] = list(map(self._array.__add__, range(count)))
-        first = int(ffi.cast("uintptr_t", self._array))
-        self.addresses: Addresses = np.arange(first, first + count * _POINT_SIZE, _POINT_SIZE, dtype=np.uintp)
+Group = tuple[Points, bytes]  # points and their big-endian scalars, of one width, end to end
 
 
-def sum_is_zero(*groups: tuple[list[bytes], bytes]) -> bool:
-    """Is every point on the curve, and the sum of their multiples the point at infinity?
+def sum_is_zero(*groups: Group) -> bool:
+    """Is the sum of the multiples of these points the point at infinity?"""
+    signed = with_negations(np.concatenate([points for points, _ in groups]))
+    windows = [(width, *_buckets(signed, digits)) for width, digits in _windows(_scalar_bytes(groups))]
+    total = signed[:0]  # one point, or none for the point at infinity
+    for width, buckets, digits in reversed(windows):
+        for bit in reversed(range(width)):
+            terms = np.concatenate([total, total, buckets[digits >> bit & 1 == 1]])
+            if len(terms):
+                sums, is_point = add_runs(terms, np.arange(len(terms)), np.array([len(terms)]))
+                total = sums[is_point]
+    return len(total) == 0
 
-    A group is a list of compressed points and their big-endian scalars, of one width, end to end.
+
+def _scalar_bytes(groups: Sequence[Group]) -> NDArray[np.uint8]:
+    """A column for each scalar, lowest byte first, with zeros above it for the last window to read."""
+    rows = np.zeros((_BITS // 8 + 3, sum(len(points) for points, _ in groups)), np.uint8)
+    start = 0
+    for points, scalars in groups:
+        if len(points):
+            columns = np.frombuffer(scalars, np.uint8).reshape(len(points), -1).T
+            rows[: len(columns), start : start + len(points)] = columns[::-1]
+            start += len(points)
+    return rows
+
+
+def _windows(rows: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.int32]]]:
+    """From the lowest up, each window's width and digits, which are at most 2**(width - 1) either way.
+
+    A window whose top bit is set counts as 2**width less, and the next window makes up for it by adding that
+    bit. The last one reaches past the scalars, so its top bit is clear.
     """
-    keys = [key for group, _ in groups for key in group]
-    points = _Points(len(keys))
-    if not all(map(lib.secp256k1_ec_pubkey_parse, repeat(CONTEXT), points.pointers, keys, map(len, keys))):
-        return False
-
-    digits = np.zeros((32, len(keys)), dtype=np.uint8)  # a row for each position, most significant first
-    start = 0
-    for group, scalars in groups:
-        if group:
-            columns = np.frombuffer(scalars, dtype=np.uint8).reshape(len(group), -1).T
-            digits[32 - len(columns) :, start : start + len(group)] = columns
-            start += len(group)
-
-    buckets, totals = _Points(256), _Points(2)
-    current, is_zero = 0, True
-    for row in digits:
-        filled = _fill(buckets, points.addresses, row)
-        for has_bit in _HAS_BIT:
-            doubled = totals.addresses[[] if is_zero else [current, current]]
-            terms = np.concatenate([doubled, buckets.addresses[filled & has_bit]])
-            current = 1 - current  # the library clears its output before it reads its inputs
-            is_zero = not (len(terms) and _add(CONTEXT, totals.pointers[current], _list(terms), len(terms)))
-    return is_zero
+    position, carry = 0, np.zeros(rows.shape[1], np.int32)
+    while position <= _BITS:
+        low, middle, high = rows[position // 8 :][:3].astype(np.int32)
+        # A bucket costs as much as a dozen additions, which makes about 64 points to a bucket the cheapest.
+        width = min(max(int(np.count_nonzero(middle)).bit_length() - 5, 4), _WIDEST)
+        bits = (low | middle << 8 | high << 16) >> position % 8 & (1 << width) - 1
+        top = bits >> width - 1
+        yield width, bits - (top << width) + carry
+        position, carry = position + width, top
 
 
-def _fill(buckets: _Points, addresses: Addresses, digits: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Add each point to the bucket of its digit, and say which buckets are not zero."""
-    ordered = _list(addresses[np.argsort(digits, kind="stable")])
-    filled = np.zeros(256, dtype=np.bool_)
-    start = 0
-    for digit, count in enumerate(np.bincount(digits).tolist()):
-        if digit and count:
-            filled[digit] = _add(CONTEXT, buckets.pointers[digit], ordered + start, count)
-        start += count
-    return filled
-
-
-_add = lib.secp256k1_ec_pubkey_combine
-
-
-def _list(addresses: Addresses) -> Any:
-    return ffi.from_buffer("secp256k1_pubkey *[]", addresses)
+def _buckets(signed: Points, digits: NDArray[np.int32]) -> tuple[Points, NDArray[np.intp]]:
+    """The buckets of one window that are not the point at infinity, and the digit of each."""
+    members = np.flatnonzero(digits)
+    digits_of_members = digits[members]
+    members += len(digits) * (digits_of_members < 0)
+    bucket_of = np.abs(digits_of_members).astype(np.uint16)
+    sizes = np.bincount(bucket_of)
+    filled = np.flatnonzero(sizes)
+    sums, is_point = add_runs(signed, members[np.argsort(bucket_of, kind="stable")], sizes[filled])
+    return sums[is_point], filled[is_point]

@@ -6,7 +6,8 @@ from itertools import islice
 
 import pytest
 
-from script import interpreter, multiply, operations, sighash, signatures
+from script import interpreter, operations, sighash, signatures
+from script.batch import BatchVerifier
 from script.curve import Verifier
 from script.errors import ScriptErrorCode
 from script.transaction import Transaction
@@ -94,7 +95,7 @@ FAULTS = {
     "separators are signed": (sighash, "_CODESEPARATOR", b""),
     "any DER will do": (signatures, "is_strict_der", bool),
     "any Schnorr signature will do": (Verifier, "schnorr", lambda *_: True),
-    "any batch will do": (multiply, "sum_is_zero", lambda *_: True),
+    "any batch will do": (BatchVerifier, "_sum_is_zero", lambda *_: True),
 }
 
 

@@ -18,11 +18,12 @@ COPIED = ["script", "storage", "p2p", "validator", "benchmarks", "tests", "fixtu
 RULE_TESTS = [
     f"consensus/test_{name}.py" for name in ("blocks", "spending", "headers", "transactions", "inputs")
 ]
+BATCH_TESTS = ["script/test_batched_ecdsa.py", "script/test_batch.py"]
 KNOWN = "known/test_answers.py"
 # The tests that are tried on a mutant, by the first pattern that its file matches
 TESTS = {
-    "script/batch.py": ["script/test_batch.py"],
-    "script/multiply.py": ["script/test_batch.py"],
+    **dict.fromkeys(("script/batch.py", "script/multiply.py", "script/points.py"), BATCH_TESTS),
+    "script/nonces.py": BATCH_TESTS[:1],
     "script/*": ["script/test_each_error.py", "script/test_*.py", KNOWN, *RULE_TESTS[:2]],
     "validator/chain/examiner.py": [*RULE_TESTS, "chain/test_parallel.py"],
     "validator/chain/scripts.py": ["chain/test_receipts.py"],

@@ -14,7 +14,7 @@ PARTS = {
 }
 # Conditions and calls are also taken apart here. Elsewhere only refusals and bounds are.
 RULES = ["validator/consensus/*.py", "script/batch.py", "script/script_code.py", *PARTS]
-RULES += ["validator/policy/*.py"]
+RULES += ["validator/policy/*.py", "script/nonces.py", "script/multiply.py", "script/points.py"]
 # So are they in these functions, which hold the other shortcuts.
 SHORTCUTS = {"verify_input", "_verify_p2wpkh", "signs_witness_script", "_could_match", "_signed_part"}
 SHORTCUTS |= {"_false_unless_nullfail", "Leaf.__init__", "Verifier.ecdsa", "coverage_of", "witness_size"}
@@ -31,7 +31,9 @@ LIMITS |= {"SIGNATURE_COST", "LOCKTIME_THRESHOLD"}
 CREDULOUS = {
     *(("script/curve.py", f"Verifier.{name}") for name in ("ecdsa", "_lax_ecdsa", "schnorr", "tweak")),
     *(("script/batch.py", f"BatchVerifier.{name}") for name in ("schnorr", "tweak", "settle")),
+    *(("script/batch.py", f"BatchVerifier.{name}") for name in ("decisive_ecdsa", "_pass_singly")),
     ("script/batch.py", "BatchVerifier._sum_is_zero"),
+    ("script/curve.py", "Verifier.decisive_ecdsa"),
     ("script/multiply.py", "sum_is_zero"),
     ("script/der.py", "is_strict_der"),
     ("script/taproot.py", "commits_to"),
@@ -50,7 +52,16 @@ BYPASSED = {
     ),
     ("validator/chain/tree.py", "HeaderTree.accept", "check_proof_of_work", "None"),
     ("validator/chain/tree.py", "HeaderTree.accept", "check_header_in_context", "None"),
-    ("script/batch.py", "BatchVerifier._sum_is_zero", "urandom", "(1).to_bytes(16) * self.pending"),
+    (
+        "script/batch.py",
+        "BatchVerifier._sum_is_zero",
+        "urandom",
+        "(1).to_bytes(16) * (self.pending - len(rest))",
+    ),
+    ("script/batch.py", "BatchVerifier._sum_is_zero", "on_curve.all", "True"),
+    ("script/nonces.py", "_guess", ".all", "True"),
+    ("script/nonces.py", "_cancelling", "fits.sum", "fits.any(axis=(1, 2, 3))"),
+    ("script/nonces.py", "_sums", "np.all", "np.full(rows, True)"),
     (
         "script/taproot.py",
         "read_leaf",

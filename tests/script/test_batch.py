@@ -14,6 +14,7 @@ from script.batch import MIN_BATCH, BatchVerifier
 from script.curve import ORDER, Verifier
 from script.hashes import sha256, tagged_hash
 from script.multiply import sum_is_zero
+from script.points import parse
 from tests.support.data import data_bytes
 from validator.synthetic.keys import Signer
 
@@ -213,7 +214,7 @@ SECRETS = st.sampled_from([1, ORDER - 1, 2, ORDER - 2, 256, ORDER // 2 + 1])  # 
 
 
 def group(terms, width=32):
-    points = [pubkey_from_prvkey(secret) for secret, _ in terms]
+    points, _ = parse([pubkey_from_prvkey(secret) for secret, _ in terms])
     return points, b"".join(scalar.to_bytes(width) for _, scalar in terms)
 
 
@@ -233,9 +234,21 @@ def test_groups_of_two_widths_that_fill_every_bucket():
     source = random.Random(0)
     secrets = [key.secret for key in KEYS[:50]] + [ORDER - key.secret for key in KEYS[:50]]
     short = [(secret, source.getrandbits(128)) for secret in islice(cycle(secrets), 3000)]
-    assert sum_is_zero(group(short, 16), ([], b""), group([closing(short)]))
+    assert sum_is_zero(group(short, 16), group([]), group([closing(short)]))
     assert not sum_is_zero(group(short, 16), group([closing(short, 1)]))
 
 
-def test_a_point_off_the_curve_fails_even_times_zero():
-    assert not sum_is_zero(([b"\x02" + NOT_AN_X], bytes(32)))
+@pytest.mark.parametrize("count", [1, 2**9, 2**10, 2**11, 2**12])
+def test_digits_at_their_extremes_in_windows_of_each_width(count):
+    """Runs of ones carry from window to window, and a lone top bit makes the largest digit."""
+    point, _ = group([(1, 0)])
+    scalars = [2**256 - 1, *(2**bit for bit in range(256)), *(2**bit - 1 for bit in range(256))]
+    scalars = [2**256 - 1] * count + scalars
+    terms = point.repeat(len(scalars)), b"".join(scalar.to_bytes(32) for scalar in scalars)
+    assert sum_is_zero(terms, group([(1, -sum(scalars) % ORDER)]))
+
+
+def test_a_point_off_the_curve_fails_even_times_zero(monkeypatch):
+    monkeypatch.setattr("os.urandom", bytes)
+    assert batched([with_s(HONEST[1], 1)], BatchVerifier(min_batch=1)), "every multiplier is zero"
+    assert not batched([("schnorr", NOT_AN_X + bytes(32), KEYS[0].xonly, b"")], BatchVerifier(min_batch=1))
