@@ -1,6 +1,5 @@
 """Where a node stands. A running node publishes this to a file, since it holds the databases' locks."""
 
-import json
 import os
 import time
 from contextlib import suppress
@@ -14,13 +13,12 @@ from storage.datadir import STATUS_FILE, Datadir, write_json
 from storage.errors import DatadirInUse, StateDamaged, StorageError
 from validator.chain.events import Event, Rejected
 from validator.chain.inspection import inspect
+from validator.chain.published import Status, last_published, published_by_running_node
 
 if TYPE_CHECKING:
     from validator.chain.chain import Chain
 
 PUBLISH_SECONDS = 0.5
-
-Status = dict[str, Any]
 
 # What a run leaves for the next one to show
 _LASTING = ("sync_status", "binary_gate_status", "current_blocker", "last_error")
@@ -98,7 +96,7 @@ def read_status(root: Path, network: str) -> Status:
     try:
         datadir.lock()
     except DatadirInUse:
-        published = _published(datadir)
+        published = last_published(datadir)
         if published.get("runtime_status") == "running":
             return status | published
         return status | published | {"runtime_status": "unknown", "lock_status": "locked"}
@@ -111,16 +109,6 @@ def read_status(root: Path, network: str) -> Status:
     if status["sync_status"] not in ("blocks_current", "blocks_blocked", "error"):
         status["sync_status"] = "blocks_idle"
     return status
-
-
-def published_by_running_node(datadir: Datadir) -> Status:
-    """Empty if no process holds the directory: a killed node's file still says that it is running."""
-    try:
-        datadir.lock()
-    except DatadirInUse:
-        return _published(datadir)
-    datadir.unlock()
-    return {}
 
 
 def _corrupted(error: StorageError) -> Status:
@@ -141,23 +129,12 @@ def _tip(tip_hash: bytes, height: int, coin_count: int) -> Status:
     }
 
 
-def _published(datadir: Datadir) -> Status:
-    """The file is never synced, so a power cut may leave anything in it."""
-    try:
-        status = json.loads((datadir.path / STATUS_FILE).read_bytes())
-        if blocker := status.get("current_blocker"):
-            from_hex(blocker["block_hash"])
-    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return {}
-    return dict(status)
-
-
 def _left_by_last_run(datadir: Datadir) -> Status:
-    return {key: value for key, value in _published(datadir).items() if key in _LASTING}
+    return {key: value for key, value in last_published(datadir).items() if key in _LASTING}
 
 
 def _last_standing(datadir: Datadir) -> Status:
-    published = _published(datadir)
+    published = last_published(datadir)
     at_rest = published.get("sync_status") in ("blocks_current", "blocks_idle", "blocks_blocked")
     return {key: published[key] for key in _NO_STANDING if key in published and at_rest}
 

@@ -16,3 +16,17 @@ def tuned_collector(thresholds: tuple[int, int, int] = SYNCING) -> Iterator[None
         yield
     finally:
         gc.set_threshold(*before)
+
+
+@contextmanager
+def whole_process() -> Iterator[None]:
+    """For a `main`, after which the process ends.
+
+    Python would then walk and free every module and header, which can take as long as loading them did.
+    Nothing of ours waits for that: each file, database and worker is closed by whoever opened it.
+    """
+    with tuned_collector():
+        try:
+            yield
+        finally:
+            gc.freeze()

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import click
 
 from storage.datadir import LOCK_PATIENCE, Datadir
-from validator.cli.collector import tuned_collector
+from validator.cli.collector import whole_process
 from validator.cli.config.honoured import GROUPS
 from validator.cli.config.kinds import ConfigError
 from validator.cli.config.resolve import KNOWN, file_option, read_configuration, resolve
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 def main() -> None:
     on_hang_up = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # logrotate sends it to bitcoind
     try:
-        with tuned_collector():
+        with whole_process():
             _launch(sys.argv[1:])
     except Exception as error:
         message = (

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from script.build import build_name
-from validator.cli.collector import tuned_collector
+from validator.cli.collector import whole_process
 from validator.cli.output import INTERRUPTED, PIPE_CLOSED, Failure, explain
 
 # Each is the `command` of a module here, loaded only when needed.
@@ -99,5 +99,5 @@ def cli() -> None:
 
 
 def main() -> None:
-    with tuned_collector():
+    with whole_process():
         cli(prog_name="t4node")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from p2p.address import Address
 from storage.datadir import Datadir
-from validator.chain.status import published_by_running_node
+from validator.chain.published import published_by_running_node
 from validator.cli.options import Settings
 from validator.cli.output import ENVIRONMENT, Failure
 from validator.node.rpc.client import NoAnswer, RpcClient

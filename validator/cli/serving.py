@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, AsyncExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from p2p.errors import CannotListen
@@ -87,6 +88,7 @@ async def _run(
                 or 0 < settings.stop_height <= node.chain.tip.height
             )
 
+        stack.enter_context(stop.waking(partial(trio.lowlevel.current_trio_token().run_sync_soon, node.stop)))
         log_disk_need(node.chain)
         reporter, has_been_current = Reporter(session.status), False
         while not must_stop():

@@ -2,7 +2,7 @@
 
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -85,6 +85,7 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        self._wake: Callable[[], None] | None = None
 
     def __enter__(self) -> "StopRequest":
         self._before = {
@@ -98,6 +99,17 @@ class StopRequest:
 
     def _note(self, number: int, _: object) -> None:
         self.signal = number
+        if self._wake:
+            self._wake()
+
+    @contextmanager
+    def waking(self, wake: Callable[[], None]) -> Iterator[None]:
+        """For work that sleeps between its steps. `wake` is called inside the signal's handler."""
+        self._wake = wake
+        try:
+            yield
+        finally:
+            self._wake = None
 
     def keep_going(self) -> bool:
         return self.signal is None
