@@ -12,6 +12,7 @@ from p2p.errors import Malformed
 from p2p.messages import Message
 from script.block import HEADER_SIZE
 from script.encoding import DecodeError, compact_size, read_compact_size
+from script.piece import BarePiece, Piece
 from script.transaction import read_transaction
 
 VERSION = 2
@@ -19,14 +20,6 @@ MAX_INDEX = 0xFFFF  # of a transaction in its block
 NONCE_SIZE = 8
 _HASH_SIZE = 32
 _SENDCMPCT = c.Struct("high_bandwidth" / c.Flag, "version" / c.Int64ul)
-
-
-class Piece(NamedTuple):
-    """A transaction, as far as it takes to put a block together."""
-
-    raw: bytes
-    txid: bytes
-    wtxid: bytes
 
 
 class CompactBlock(NamedTuple):
@@ -58,13 +51,14 @@ def parse_cmpctblock(payload: bytes) -> CompactBlock:
         count, position = read_compact_size(payload, end)
         if id_count + count > MAX_INDEX:
             raise DecodeError("too many transactions")
-        prefilled, index = [], -1
+        prefilled: list[tuple[int, Piece | None]] = []
+        index = -1
         for _ in range(count):
             gap, position = read_compact_size(payload, position)
             if gap > MAX_INDEX:
                 raise DecodeError("an index is too large")
             tx = read_transaction(payload, position)
-            piece = Piece(payload[position : position + tx.size], tx.txid, tx.wtxid)
+            piece = BarePiece(payload[position : position + tx.size], tx.txid, tx.wtxid)
             index, position = index + gap + 1, position + tx.size
             prefilled.append((index, piece if tx.outpoints or tx.outputs else None))
     return CompactBlock(payload[: HEADER_SIZE + NONCE_SIZE], payload[start:end], prefilled)
@@ -99,10 +93,10 @@ def blocktxn_block(payload: bytes) -> bytes:
 def parse_blocktxn(payload: bytes) -> list[Piece]:
     with _decoding("blocktxn"):
         count, position = read_compact_size(payload, _HASH_SIZE)
-        pieces = []
+        pieces: list[Piece] = []
         for _ in range(count):
             tx = read_transaction(payload, position)
-            pieces.append(Piece(payload[position : position + tx.size], tx.txid, tx.wtxid))
+            pieces.append(BarePiece(payload[position : position + tx.size], tx.txid, tx.wtxid))
             position += tx.size
     return pieces
 

@@ -1,31 +1,21 @@
 """Putting a block together from a compact block, what we hold, and what the peer sends after."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from p2p.compact.encoding import MAX_INDEX, CompactBlock
 from p2p.compact.short_ids import SHORT_ID_SIZE, matches
 from p2p.errors import Misbehaviour
 from script.block import header_of
 from script.encoding import compact_size
-
-
-class Held(Protocol):
-    """A transaction that we have."""
-
-    @property
-    def raw(self) -> bytes: ...
-    @property
-    def txid(self) -> bytes: ...
-    @property
-    def wtxid(self) -> bytes: ...
+from script.piece import Piece
 
 
 class Rebuilt(NamedTuple):
     """A block with every place filled. Short ids can collide, so it may not be the one of its header."""
 
     header: bytes
-    transactions: list[Held]
+    transactions: list[Piece]
 
     @property
     def wtxids(self) -> list[bytes]:
@@ -48,13 +38,13 @@ def repeats_a_short_id(block: CompactBlock) -> bool:
 class PartialBlock:
     """A block with the places filled that we can fill. Raises Misbehaviour if no block could be so sent."""
 
-    def __init__(self, block: CompactBlock, stocks: Iterable[Mapping[bytes, Held]]) -> None:
+    def __init__(self, block: CompactBlock, stocks: Iterable[Mapping[bytes, Piece]]) -> None:
         """Each of the `stocks` holds transactions by wtxid."""
         self._header = header_of(block.salt)
         count = len(block.short_ids) // SHORT_ID_SIZE + len(block.prefilled)
         if not count:
             raise Misbehaviour("its compact block has no transactions")
-        self._places: list[Held | None] = [None] * count
+        self._places: list[Piece | None] = [None] * count
         for index, piece in block.prefilled:
             if piece is None or index > min(count - 1, MAX_INDEX):
                 raise Misbehaviour("its compact block has a transaction that is empty or out of place")
@@ -75,7 +65,7 @@ class PartialBlock:
     def missing(self) -> list[int]:
         return [index for index, tx in enumerate(self._places) if tx is None]
 
-    def filled_with(self, rest: Sequence[Held]) -> Rebuilt:
+    def filled_with(self, rest: Sequence[Piece]) -> Rebuilt:
         if len(rest) != len(self.missing):
             raise Misbehaviour("its blocktxn message has another number of transactions than we asked for")
         sent = iter(rest)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from p2p import messages
 from p2p.compact import encoding
 from p2p.compact.encoding import CompactBlock
-from p2p.compact.rebuilding import Held, PartialBlock, Rebuilt, repeats_a_short_id
+from p2p.compact.rebuilding import PartialBlock, Rebuilt, repeats_a_short_id
 from p2p.compact.sender import CompactSender
 from p2p.download import Downloader
 from p2p.errors import Misbehaviour
@@ -14,6 +14,7 @@ from p2p.part import Part, Routes
 from p2p.peer import Peer
 from p2p.view import ChainView, Entry
 from script.block import block_hash, header_of
+from script.piece import Piece
 
 PUSHING_PEERS = 3  # asked to send new blocks unannounced
 SOURCES_PER_BLOCK = 3  # peers asked for one block's missing transactions at a time
@@ -34,7 +35,7 @@ class CompactReceiver(Part):
         headers: HeaderSync,
         downloader: Downloader,
         sender: CompactSender,
-        stocks: Sequence[Mapping[bytes, Held]],
+        stocks: Sequence[Mapping[bytes, Piece]],
         is_intact: Callable[[Entry, Rebuilt], bool],
         has_pool: bool,
     ) -> None:

@@ -1,6 +1,6 @@
 """Transactions that are not in the pool, kept because a miner may have taken them all the same."""
 
-from p2p.compact.encoding import Piece
+from script.piece import BarePiece, Piece
 
 COUNT, LARGEST = 100, 100_000
 
@@ -13,6 +13,6 @@ class Spares:
 
     def add(self, txid: bytes, wtxid: bytes, raw: bytes) -> None:
         if len(raw) < LARGEST:
-            self.by_wtxid[wtxid] = Piece(raw, txid, wtxid)
+            self.by_wtxid[wtxid] = BarePiece(raw, txid, wtxid)
             if len(self.by_wtxid) > COUNT:
                 del self.by_wtxid[next(iter(self.by_wtxid))]

@@ -4,6 +4,7 @@ import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
+from script.piece import Piece
 from script.transaction import Transaction
 
 
@@ -18,13 +19,7 @@ class Answer(enum.Enum):
     REFUSED_WITH_ANY_WITNESS = enum.auto()
 
 
-class Pooled(Protocol):
-    @property
-    def raw(self) -> bytes: ...
-    @property
-    def txid(self) -> bytes: ...
-    @property
-    def wtxid(self) -> bytes: ...
+class Pooled(Piece, Protocol):
     @property
     def sequence(self) -> int:
         """The pool's `sequence` when it came in."""

@@ -4,12 +4,13 @@ import pytest
 
 from p2p import messages
 from p2p.compact import encoding, rebuilding
-from p2p.compact.encoding import CompactBlock, Piece
+from p2p.compact.encoding import CompactBlock
 from p2p.compact.rebuilding import PartialBlock
 from p2p.compact.short_ids import matches, short_ids
 from p2p.messages import INV_COMPACT_BLOCK, INV_WITNESS_BLOCK, Message
 from script.block import Block, header_of
 from script.hashes import from_hex, sha256, to_hex
+from script.piece import BarePiece
 from tests.mempool.traffic import MINER
 from validator.node.rpc import generate
 
@@ -53,7 +54,7 @@ def test_matching_finds_each_short_id_among_many():
 
 def test_a_short_id_that_fits_two_of_ours_is_asked_for(monkeypatch):
     monkeypatch.setattr(rebuilding, "matches", lambda salt, wanted, wtxids: [(0, wtxid) for wtxid in wtxids])
-    ours, rival = {b"a": Piece(b"", b"", b"a")}, {b"b": Piece(b"", b"", b"b")}
+    ours, rival = {b"a": BarePiece(b"", b"", b"a")}, {b"b": BarePiece(b"", b"", b"b")}
     block = CompactBlock(bytes(88), bytes(12), [])
     assert PartialBlock(block, [ours, ours]).missing == [1]
     assert PartialBlock(block, [ours, rival]).missing == [0, 1]

@@ -51,7 +51,7 @@ class Follower:
         self._pool.on_removed.append(self._note_removal)
 
     @property
-    def is_reorganising(self) -> bool:
+    def _is_reorganising(self) -> bool:
         return not self._pool.in_step.is_set()
 
     async def take_back_in_turns(self) -> None:
@@ -91,7 +91,7 @@ class Follower:
             self._disconnect(event)
         elif isinstance(event, Settled):
             self._invalidated = 0
-            if self.is_reorganising and not self._subscription.holds_tip:
+            if self._is_reorganising and not self._subscription.holds_tip:
                 self._settle(take_back=True)
         else:
             return
@@ -109,11 +109,11 @@ class Follower:
         for txid in txids if self._disconnected else ():
             self._forget(txid)
         pool.note_block()
-        if self.is_reorganising and event.entry.work > self._work_to_beat:  # Core waits no longer
+        if self._is_reorganising and event.entry.work > self._work_to_beat:  # Core waits no longer
             self._settle(take_back=True)
 
     def _disconnect(self, event: Disconnected) -> None:
-        if not self.is_reorganising:
+        if not self._is_reorganising:
             self._pool.in_step, self._work_to_beat = trio.Event(), event.entry.work
         self._pool.updates += 1
         # Nothing is parsed yet, as the new branch holds most of these again.

@@ -1,10 +1,10 @@
 """The pieces of a new block, as pure functions."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 from script.block import Header, merkle_root, serialize_block
 from script.hashes import hash256
+from script.piece import Piece
 from script.transaction import Transaction, TxOut, pack_u32
 from validator.consensus.blocks import COMMITMENT_PREFIX, commit_to_witnesses
 from validator.consensus.headers import MAX_TIMEWARP, Link, required_bits
@@ -13,17 +13,6 @@ from validator.consensus.work import target_from_bits
 
 WITNESS_NONCE = bytes(32)
 NONCES = 1 << 32
-
-
-class Included(Protocol):
-    """All that a block needs of a transaction."""
-
-    @property
-    def raw(self) -> bytes: ...
-    @property
-    def txid(self) -> bytes: ...
-    @property
-    def wtxid(self) -> bytes: ...
 
 
 def commitment_output(wtxids: list[bytes]) -> TxOut:
@@ -48,7 +37,7 @@ def root_of(coinbase: Transaction, txids: Sequence[bytes]) -> bytes:
     return merkle_root([coinbase.txid, *txids])[0]
 
 
-def assemble(header: Header, coinbase: Transaction, transactions: Sequence[Included]) -> bytes:
+def assemble(header: Header, coinbase: Transaction, transactions: Sequence[Piece]) -> bytes:
     return serialize_block(header, [coinbase.serialize(), *[tx.raw for tx in transactions]])
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Protocol
 
+from script.piece import Piece
 from script.transaction import Transaction
 from validator.consensus.sigops import MAX_BLOCK_SIGOPS_COST
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE, is_final
-from validator.mining.blocks import Included
 from validator.mining.options import MiningOptions
 
 COINBASE_SIGOPS = 400  # kept for the miner's outputs
@@ -15,7 +15,7 @@ MAX_MISSES = 1000
 NEARLY_FULL = 4000
 
 
-class Minable(Included, Protocol):
+class Minable(Piece, Protocol):
     """A transaction as the pool describes it."""
 
     @property

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from script.block import Header
+from script.piece import Piece
 from script.program import push_number
 from script.transaction import NULL_OUTPOINT, SEQUENCE_FINAL, Transaction, TxIn, TxOut
 from validator.chain.tree import Entry
 from validator.chain.view import TipView
 from validator.consensus.spending import subsidy
-from validator.mining.blocks import WITNESS_NONCE, Included, commitment_output, root_of, time_and_bits
+from validator.mining.blocks import WITNESS_NONCE, commitment_output, root_of, time_and_bits
 from validator.mining.options import MiningOptions
 from validator.mining.selection import Chunk, Minable, select
 from validator.mining.versionbits import BASE_VERSION, Signalling, Stage
@@ -28,7 +29,7 @@ class Draft(NamedTuple):
 
     header: Header
     coinbase: Transaction
-    transactions: Sequence[Included]
+    transactions: Sequence[Piece]
 
 
 class Miner:
@@ -55,7 +56,7 @@ class Miner:
         commitment = commitment_output([tx.wtxid for tx in chosen])
         return Template(parent, self._version(parent), chosen, reward, commitment)
 
-    def draft(self, template: Template, pay_to: bytes, instead: Sequence[Included] | None = None) -> Draft:
+    def draft(self, template: Template, pay_to: bytes, instead: Sequence[Piece] | None = None) -> Draft:
         """The template's block as of now. Transactions given `instead` of its own add no fees."""
         network, parent = self._view.network, template.parent
         height = parent.height + 1

@@ -85,7 +85,7 @@ class FullNode(Node):
 
         compact = CompactBlocks(self, self.pool)
         on_close.callback(compact.subscription.cancel)
-        self.relay = Relay(self, self.admission, self.follower, self._prepare_then, compact.spares.add)
+        self.relay = Relay(self, self.admission, self._prepare_then, compact.spares.add)
         nursery.start_soon(self.relay.keep_working)
         self.scheduler.every(next_rebroadcast, self.relay.rebroadcast)
         on_close.callback(self.relay.subscription.cancel)

@@ -16,10 +16,11 @@ from validator.consensus.blocks import is_mutated
 from validator.mempool.entry import PoolEntry
 from validator.mempool.pool import Mempool, Removal
 from validator.node.node import Node
+from validator.node.tip import subscribe_at_the_tip
 
 
 class CompactBlocks:
-    """Compact blocks for one node. The workers are asked for nothing until the first sync is over."""
+    """Compact blocks for one node."""
 
     def __init__(self, node: Node, pool: Mempool) -> None:
         self.spares = Spares()
@@ -33,15 +34,11 @@ class CompactBlocks:
             )
         )
         pool.on_removed.append(self._keep_if_replaced)
-        self.subscription = node.chain.view.subscribe(self._hear, self._needs())
-
-    def _needs(self) -> Need:
-        return Need.NOTHING if self._node.peer_view.initial_download else Need.WTXIDS | Need.OFFSETS
+        self.subscription = subscribe_at_the_tip(node, self._hear, Need.WTXIDS | Need.OFFSETS)
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, Connected) and not self._node.peer_view.initial_download:
+        if isinstance(event, Connected):
             self._sender.keep(event.entry, event.contents)
-            self.subscription.needs = self._needs()
 
     def _keep_if_replaced(self, entry: PoolEntry, why: Removal) -> None:
         if why is Removal.REPLACED:

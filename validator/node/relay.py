@@ -18,9 +18,9 @@ from validator.chain.contents import Contents, Need
 from validator.chain.events import Connected, Disconnected, Event, Settled
 from validator.mempool.admission import Admission
 from validator.mempool.entry import PoolEntry
-from validator.mempool.follower import Follower
 from validator.mempool.outcome import Fate, Outcome
 from validator.node.node import Node
+from validator.node.tip import subscribe_at_the_tip
 from validator.policy.fees import fee_at
 from validator.policy.refusal import Category
 from validator.policy.standard import MAX_STANDARD_WEIGHT
@@ -101,11 +101,10 @@ class Relay:
         self,
         node: Node,
         admission: Admission,
-        follower: Follower,
         prepare: Prepare,
         set_aside: Callable[[bytes, bytes, bytes], None],
     ) -> None:
-        self._node, self._pool, self._follower = node, admission.pool, follower
+        self._node, self._pool = node, admission.pool
         self._work = Signal()
         engine, chance = node.engine, random.SystemRandom()
         self._view = view = _PoolForPeers(node, admission, prepare)
@@ -117,7 +116,8 @@ class Relay:
             engine.add(FeeFilters(view, engine.now, chance))
         self.orphans = self._intake.wanted.orphanage.orphans
         self._pool.on_submitted.append(self._announce)
-        self.subscription = node.chain.view.subscribe(self._hear, self._needs())
+        needs = Need.TXIDS | Need.WTXIDS | Need.SPENDS | Need.OFFSETS
+        self.subscription = subscribe_at_the_tip(node, self._hear, needs)
 
     def rebroadcast(self) -> None:
         """Announce again what was submitted here and has not been fetched by any peer."""
@@ -129,8 +129,7 @@ class Relay:
             await self._work.wait()
             more = True
             while more:
-                if self._follower.is_reorganising:  # the pool is then neither the old chain's nor the new's
-                    await self._node.until(lambda: not self._follower.is_reorganising)
+                await self._pool.until_in_step()
                 started = perf_counter()
                 while (more := self._intake.work()) and perf_counter() - started < SLICE_SECONDS:
                     pass
@@ -142,19 +141,12 @@ class Relay:
         self._outlet.announce(entry)
         self._work.set()
 
-    def _needs(self) -> Need:
-        busy = self._view.in_initial_download
-        return Need.NOTHING if busy else Need.TXIDS | Need.WTXIDS | Need.SPENDS | Need.OFFSETS
-
     def _hear(self, event: Event) -> None:
-        if self._view.in_initial_download:
-            return
         wanted = self._intake.wanted
         if isinstance(event, Connected):
             block = event.contents
             self._view.note_block(block)
             wanted.on_connected({*block.txids, *block.wtxids}, itertools.chain.from_iterable(block.spends))
-            self.subscription.needs = self._needs()
         elif isinstance(event, Disconnected):
             wanted.on_disconnected()
         elif isinstance(event, Settled):

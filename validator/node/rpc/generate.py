@@ -1,12 +1,11 @@
 """The calls that mine blocks on demand."""
 
-from typing import NamedTuple
-
 import trio
 
 from script.block import block_hash
 from script.encoding import DecodeError
 from script.hashes import to_hex
+from script.piece import BarePiece, Piece
 from script.transaction import Transaction
 from validator.chain.submit import Submission
 from validator.chain.trial import try_block
@@ -15,7 +14,7 @@ from validator.descriptors import parsing
 from validator.descriptors.addresses import AddressError, script_of
 from validator.descriptors.descriptor import DescriptorError
 from validator.descriptors.text import read_hex
-from validator.mining.blocks import NONCES, Included, assemble, find_nonce
+from validator.mining.blocks import NONCES, assemble, find_nonce
 from validator.mining.templates import Draft
 from validator.node.rpc.calls import Call
 from validator.node.rpc.changes import result_of, submitted
@@ -77,13 +76,7 @@ def generate(context: Context) -> None:
     raise RpcError(ErrorCode.METHOD_NOT_FOUND, context.calls["generate"].help)
 
 
-class _Given(NamedTuple):
-    raw: bytes
-    txid: bytes
-    wtxid: bytes
-
-
-def _transaction(context: Context, text: str) -> Included:
+def _transaction(context: Context, text: str) -> Piece:
     raw = read_hex(text) or b""
     if len(raw) == 32:
         if entry := context.node.pool.by_txid.get(raw[::-1]):
@@ -94,7 +87,7 @@ def _transaction(context: Context, text: str) -> Included:
     except DecodeError:
         message = f"Transaction decode failed for {text}. Make sure the tx has at least one input."
         raise RpcError(ErrorCode.DESERIALIZATION, message) from None
-    return _Given(raw, tx.txid, tx.wtxid)
+    return BarePiece(raw, tx.txid, tx.wtxid)
 
 
 def _address_script(context: Context, address: str, complaint: str) -> bytes:
@@ -122,7 +115,7 @@ async def _descriptor_script(context: Context, text: str) -> bytes:
     return scripts[len(scripts) // 2]  # of combo()'s, P2WPKH if the key allows it, and otherwise P2PKH
 
 
-async def _valid_draft(context: Context, pay_to: bytes, included: list[Included]) -> Draft:
+async def _valid_draft(context: Context, pay_to: bytes, included: list[Piece]) -> Draft:
     miner = context.node.miner
     while True:
         tip, draft = context.view.tip, miner.draft(miner.template(use_pool=False), pay_to, included)
