@@ -172,6 +172,7 @@ class Outlet(Part):
         if Permission.MEMPOOL in peer.permissions:
             if audience := self._audiences.get(peer):
                 audience.asked_for_all = True
+                self.on_turn(peer)  # as in Core, an answer that is due comes before that to its next message
         elif Permission.NOBAN not in peer.permissions:
             raise Disconnect("it asked for our whole pool without the permission")
 
