@@ -52,6 +52,9 @@ class Requests:
         """How many transactions are on offer."""
         return len(self._by_hash)
 
+    def on_offer(self, hashes: set[bytes]) -> set[bytes]:
+        return self._by_hash.keys() & hashes
+
     def offered_by(self, peer: int) -> int:
         return len(self._by_peer.get(peer, ()))
 

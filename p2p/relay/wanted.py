@@ -69,12 +69,12 @@ class Wanted:
         self._refused.clear()
         self._too_cheap.clear()
 
-    def on_connected(self, hashes: Iterable[bytes], spent: Iterable[bytes]) -> None:
+    def on_connected(self, hashes: set[bytes], spent: Iterable[bytes]) -> None:
         """`hashes` are the txids and wtxids of a block, and `spent` its outpoints."""
         self.orphanage.remove_spenders(spent)
         for tx_hash in hashes:
             self._confirmed.add(tx_hash)
-            self._requests.forget(tx_hash)
+        self._forget(*self._requests.on_offer(hashes))
 
     def on_disconnected(self) -> None:
         self._confirmed.clear()

@@ -5,7 +5,7 @@ import logging
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
@@ -52,7 +52,8 @@ class Estimator:
         is_current = is_current and view.tip.height >= view.best_header.height - 1
         is_new = entry.height == self._height and entry.txid not in self._watched
         if is_new and is_current and not self._is_in_initial_download():
-            place = self._watched[entry.txid] = shared(_place(entry))
+            bucket = bucket_of(rate_of(entry.fee, entry.vsize))
+            place = self._watched[entry.txid] = shared((entry.height, bucket))
             self._waiting[place] += 1
 
     def note_block(self, height: int, entries: list[PoolEntry]) -> None:
@@ -64,10 +65,14 @@ class Estimator:
             return
         self._height = height
         rates: dict[tuple[int, int], list[int]] = {}
+        left = []
         for entry in entries:
-            if entry.txid in self._watched:
-                self._stop_watching(entry.txid)
-                rates.setdefault(_place(entry), []).append(rate_of(entry.fee, entry.vsize))
+            if place := self._watched.pop(entry.txid, None):
+                left.append(place)
+                rate = rate_of(entry.fee, entry.vsize)
+                rates.setdefault((entry.height, bucket_of(rate)), []).append(rate)
+        for place, count in Counter(left).items():
+            self._count_out(place, count)
         for horizon in self.horizons:
             horizon.note_block()
             for (came_at, bucket), some in rates.items():
@@ -78,9 +83,10 @@ class Estimator:
         while self._watched and next(iter(self._watched.values()))[0] < height - _MAX_HISTORY_AGE:
             self._stop_watching(next(iter(self._watched)))
 
-    def _note_removal(self, entry: PoolEntry, why: Removal) -> None:
-        if why is not Removal.BLOCK and entry.txid in self._watched:
-            self._give_up(entry.txid)
+    def _note_removal(self, entries: Collection[PoolEntry], why: Removal) -> None:
+        for entry in () if why is Removal.BLOCK else entries:
+            if entry.txid in self._watched:
+                self._give_up(entry.txid)
 
     def _give_up(self, txid: bytes) -> None:
         came_at, bucket = self._stop_watching(txid)
@@ -89,10 +95,13 @@ class Estimator:
 
     def _stop_watching(self, txid: bytes) -> tuple[int, int]:
         place = self._watched.pop(txid)
-        self._waiting[place] -= 1
+        self._count_out(place, 1)
+        return place
+
+    def _count_out(self, place: tuple[int, int], count: int) -> None:
+        self._waiting[place] -= count
         if not self._waiting[place]:
             del self._waiting[place]
-        return place
 
     def raw(self, horizon: Horizon, target: int, threshold: float) -> Estimate:
         waiting: Counter[int] = Counter()
@@ -176,7 +185,3 @@ class Estimator:
         self._height, self._earlier = record["height"], tuple(record["span"])
         for horizon, rows in zip(self.horizons, record["tallies"], strict=True):
             horizon.tallies.update({bucket: Tally(*fields) for bucket, *fields in rows})
-
-
-def _place(entry: PoolEntry) -> tuple[int, int]:
-    return entry.height, bucket_of(rate_of(entry.fee, entry.vsize))

@@ -1,7 +1,7 @@
 """Keeps the pool in step with the chain, through blocks and reorganisations."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import cast
 
 import trio
@@ -156,11 +156,12 @@ class Follower:
             self._pool.remove_with_descendants(self._spenders_of(tx.txid, len(tx.outputs)), Removal.REORG)
         self._drop_orphans()
 
-    def _note_removal(self, entry: PoolEntry, _: Removal) -> None:
+    def _note_removal(self, entries: Collection[PoolEntry], _: Removal) -> None:
         """One that came back may be replaced by another, if blocks of two branches have left."""
-        if entry in self._returned:
-            del self._returned[entry]
-            self._lost_again.append(entry)
+        for entry in entries if self._returned else ():
+            if entry in self._returned:
+                del self._returned[entry]
+                self._lost_again.append(entry)
 
     def _drop_orphans(self) -> None:
         """The pool could not remove these with their parents, to which they were not joined yet."""

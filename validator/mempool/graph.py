@@ -93,12 +93,14 @@ class Graph:
     def remove(self, entries: Collection[PoolEntry]) -> None:
         gone = set(entries)
         for entry in {entry.cluster or entry: entry for entry in entries}.values():
-            left = [other for other in self._dissolve(entry) if other not in gone]
+            if gone.issuperset(group := self._dissolve(entry)):  # as most do that a block takes
+                continue
+            left = [other for other in group if other not in gone]
             for other in left:
                 if not gone.isdisjoint(other.parents):
                     other.parents = tuple([parent for parent in other.parents if parent not in gone])
-            for group in components(left):
-                self._form(group)
+            for part in components(left):
+                self._form(part)
         for entry in entries:  # so that each is freed at once, and keeps no other alive
             entry.cluster, entry.parents = None, ()
 

@@ -59,37 +59,43 @@ class Horizon:
         self.max_target = periods * scale
         self._enough = enough / (1 - decay)
         self._tallies: dict[int, Tally] = {}  # only of buckets that have been used
-        self._blocks_owed = 0  # decay waits for a reader, so that catching up with the chain costs nothing
+        # A bucket's decay waits until it is used, so that a block costs only as much as it holds.
+        self._blocks = self._all_decayed_at = 0
+        self._decayed_at: dict[int, int] = {}  # by bucket, as `_blocks` counts
 
     def note_block(self) -> None:
-        self._blocks_owed += 1
+        self._blocks += 1
 
     @property
     def tallies(self) -> dict[int, Tally]:
-        if self._blocks_owed:
-            factor, self._blocks_owed = self.decay**self._blocks_owed, 0
-            for tally in self._tallies.values():
-                tally.mined *= factor
-                tally.rate_sum *= factor
-                tally.mined_within = [count * factor for count in tally.mined_within]
-                tally.left_after = [count * factor for count in tally.left_after]
+        if self._all_decayed_at != self._blocks:
+            self._all_decayed_at = self._blocks
+            for bucket in self._tallies:
+                self._tally(bucket)
         return self._tallies
 
     def note_mined(self, bucket: int, blocks: int, rates: list[int]) -> None:
         tally = self._tally(bucket)
-        tally.mined += len(rates)
+        tally.mined += (count := len(rates))
         tally.rate_sum += sum(rates)
         for period in range((blocks - 1) // self.scale, self.periods):
-            tally.mined_within[period] += len(rates)
+            tally.mined_within[period] += count
 
     def note_left(self, bucket: int, blocks: int) -> None:
         for period in range(min(blocks // self.scale, self.periods)):
             self._tally(bucket).left_after[period] += 1
 
     def _tally(self, bucket: int) -> Tally:
-        if bucket not in self.tallies:
-            self._tallies[bucket] = Tally(0.0, 0.0, [0.0] * self.periods, [0.0] * self.periods)
-        return self._tallies[bucket]
+        if (tally := self._tallies.get(bucket)) is None:
+            tally = self._tallies[bucket] = Tally(0.0, 0.0, [0.0] * self.periods, [0.0] * self.periods)
+        elif owed := self._blocks - self._decayed_at.get(bucket, 0):  # one that was loaded is as of the start
+            factor = self.decay**owed
+            tally.mined *= factor
+            tally.rate_sum *= factor
+            tally.mined_within = [count * factor for count in tally.mined_within]
+            tally.left_after = [count * factor for count in tally.left_after]
+        self._decayed_at[bucket] = self._blocks
+        return tally
 
     def estimate(self, target: int, threshold: float, waiting: Mapping[int, int]) -> Estimate:
         """Going down from the highest rate, as long as `threshold` of transactions were mined in time.

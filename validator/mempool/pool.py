@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import Enum
 from heapq import heappop, heappush
+from itertools import chain
 
 import trio
 
@@ -54,7 +55,7 @@ class Mempool:
         self.in_step = trio.Event()  # with the chain; each reorganisation gets a new one, set at its end
         self.in_step.set()
         self.on_added: list[Callable[[PoolEntry], None]] = []
-        self.on_removed: list[Callable[[PoolEntry, Removal], None]] = []
+        self.on_removed: list[Callable[[Collection[PoolEntry], Removal], None]] = []
         self.on_submitted: list[Callable[[PoolEntry], None]] = []  # the operator wants it announced
         self.graph = Graph(self.by_txid)
         self.mining_key, self.chunks = self.graph.mining_key, self.graph.chunks
@@ -129,8 +130,7 @@ class Mempool:
         self.sequence += len(entries)
         self.updates += len(entries)
         for listener in self.on_removed:
-            for entry in entries:
-                listener(entry, why)
+            listener(entries, why)
 
     def remove_with_descendants(self, entries: Iterable[PoolEntry], why: Removal) -> None:
         self.remove(with_descendants(entries), why)
@@ -140,11 +140,9 @@ class Mempool:
     ) -> None:
         """Drop the entries that a block has `mined`, and those that it has made impossible."""
         self.remove(mined, Removal.BLOCK)
-        for points in spends if self.spenders else ():
-            for point in points:
-                if conflict := self.spenders.get(point):
-                    self.deltas.pop(conflict.txid, None)
-                    self.remove_with_descendants([conflict], Removal.CONFLICT)
+        for conflict in filter(None, map(self.spenders.get, chain.from_iterable(spends))):
+            self.deltas.pop(conflict.txid, None)
+            self.remove_with_descendants([conflict], Removal.CONFLICT)
         for txid in txids if self.deltas else ():
             self.deltas.pop(txid, None)
 

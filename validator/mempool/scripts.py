@@ -25,7 +25,7 @@ class Scripts:
 
     def __init__(self, checker: ScriptChecker, screening: Screening, pool: Mempool) -> None:
         self._checker, self._screening, self._pooled = checker, screening, pool.by_wtxid
-        pool.on_removed.append(lambda entry, _: self._release(entry.wtxid))
+        pool.on_removed.append(lambda entries, _: self._release([entry.wtxid for entry in entries]))
         self._verdicts: OrderedDict[bytes, ScriptFailure | None] = OrderedDict()
         # Batches go in order of asking, so each peer gets its turn. A second keeps the workers busy while the
         # loop screens the next, and a block that needs them waits for those two at most.
@@ -55,9 +55,9 @@ class Scripts:
     def _remember(self, wtxid: bytes, failure: ScriptFailure | None) -> None:
         self._verdicts[wtxid] = failure
         if len(self._verdicts) > MAX_VERDICTS:
-            self._release(self._verdicts.popitem(last=False)[0])
+            self._release([self._verdicts.popitem(last=False)[0]])
 
-    def _release(self, wtxid: bytes) -> None:
+    def _release(self, wtxids: list[bytes]) -> None:
         """The chain's receipts would outgrow a small pool, so they go with the entry and the verdict."""
-        if wtxid not in self._pooled and wtxid not in self._verdicts:
-            self._checker.forget([wtxid])
+        pooled, verdicts = self._pooled, self._verdicts
+        self._checker.forget([wtxid for wtxid in wtxids if wtxid not in pooled and wtxid not in verdicts])

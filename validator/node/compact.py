@@ -1,5 +1,6 @@
 """Joins the pool and the chain to the parts of the protocol that send and receive compact blocks."""
 
+from collections.abc import Collection
 from typing import cast
 
 from p2p import limits
@@ -40,8 +41,8 @@ class CompactBlocks:
         if isinstance(event, Connected):
             self._sender.keep(event.entry, event.contents)
 
-    def _keep_if_replaced(self, entry: PoolEntry, why: Removal) -> None:
-        if why is Removal.REPLACED:
+    def _keep_if_replaced(self, entries: Collection[PoolEntry], why: Removal) -> None:
+        for entry in entries if why is Removal.REPLACED else ():
             self.spares.add(entry.txid, entry.wtxid, entry.raw)
 
     def _is_intact(self, entry: peer_view.Entry, block: Rebuilt) -> bool:
