@@ -88,7 +88,7 @@ async def test_the_minimum_decays_only_after_a_block(desk):
 async def test_expiry_takes_descendants_too(desk):
     async with desk(expiry_seconds=7200) as d:
         gone, parent = [], d.add(0)
-        d.pool.on_removed.append(lambda entry, why: gone.append((entry.txid, why)))
+        d.pool.on_removed.append(lambda entries, why: gone.extend((entry.txid, why) for entry in entries))
         d.node.clock.mock_time = START_TIME + 7200
         child = d.add(parent)
         d.node.clock.mock_time += 1
