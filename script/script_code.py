@@ -77,5 +77,5 @@ class ScriptCode:
             serialized = serialize_legacy_code(code, self._truncated)
             return self._hasher.legacy_midstate(self._index, serialized, hash_type)
         midstate = new_sha256()
-        midstate.update(self._hasher.segwit_message(self._index, code + self._truncated, hash_type))
+        midstate.update(self._hasher.segwit_message(self._index, code + self._truncated, hash_type)[:-4])
         return midstate

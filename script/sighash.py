@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Final
 
 from script.encoding import compact_size, with_length
@@ -24,10 +25,20 @@ _BLANK_OUTPUT: Final = serialize_output(-1, b"")
 _BLANK_INPUT_SIZE: Final = 41
 _CODESEPARATOR: Final = b"\xab"
 _tap_sighash: Final = tagged_hash("TapSighash")
-_pack_segwit_head: Final = struct.Struct("<I32s32s36s").pack
-_pack_segwit_tail: Final = struct.Struct("<qI32sI").pack
+_pack_segwit_tail: Final = struct.Struct("<qI32sII").pack
 _pack_taproot_head: Final = struct.Struct("<xBII").pack  # the pad byte is the epoch
 _pack_taproot_input: Final = struct.Struct("<BI").pack
+_FEW_SEQUENCES: Final = 32
+
+
+def _hash_sequences(sequences: tuple[int, ...]) -> tuple[bytes, bytes]:
+    """Once for BIP341, and twice for BIP143."""
+    once = sha256(b"".join(map(pack_u32, sequences)))
+    return once, sha256(once)
+
+
+# Wallets use very few sequence numbers, so the same short lists come again and again.
+_hash_few_sequences: Final = lru_cache(maxsize=256)(_hash_sequences)
 
 
 class SignatureHasher:
@@ -42,8 +53,12 @@ class SignatureHasher:
         "_legacy",
         "_lists",
         "_output",
-        "_segwit",
-        "_taproot",
+        "_segwit_outputs",
+        "_segwit_start",
+        "_segwit_type",
+        "_spent",
+        "_taproot_start",
+        "_taproot_type",
         "amounts",
         "complete",
         "scripts",
@@ -60,19 +75,19 @@ class SignatureHasher:
         self._legacy: dict[bool, _BlankInputs] | None = None
         self._all_outputs = b""
         self._output: tuple[int, bytes] | None = None
-        self._lists: tuple[bytes, bytes, bytes] | None = None
-        self._segwit: tuple[bytes, bytes, bytes] | None = None
-        self._taproot: tuple[bytes, bytes] | None = None
+        self._lists: tuple[bytes, bytes, bytes, bytes] | None = None
+        self._spent = b""
+        # The parts of a message that all inputs share, for the hash type that was last used
+        self._segwit_type = self._taproot_type = -1
+        self._segwit_start = self._segwit_outputs = self._taproot_start = b""
 
-    def _hash_lists(self) -> tuple[bytes, bytes, bytes]:
-        """The outpoints, sequence numbers and outputs. BIP341 signs these, and BIP143 their hashes."""
+    def _hash_lists(self) -> tuple[bytes, bytes, bytes, bytes]:
+        """The outpoints, the outputs, the sequence numbers, and those again. BIP143 hashes each twice."""
         tx = self.tx
-        self._lists = (
-            sha256(b"".join(tx.outpoints)),
-            sha256(b"".join(map(pack_u32, tx.sequences))),
-            sha256(b"".join(tx.outputs)),
-        )
-        return self._lists
+        hash_sequences = _hash_few_sequences if len(tx.sequences) <= _FEW_SEQUENCES else _hash_sequences
+        once, twice = hash_sequences(tuple(tx.sequences))
+        lists = self._lists = sha256(b"".join(tx.outpoints)), sha256(b"".join(tx.outputs)), once, twice
+        return lists
 
     def legacy(self, index: int, script_code: bytes, hash_type: int) -> bytes:
         return finish_digest(self.legacy_midstate(index, _legacy_script(script_code), hash_type), hash_type)
@@ -116,26 +131,26 @@ class SignatureHasher:
         return hasher
 
     def segwit(self, index: int, script_code: bytes, hash_type: int) -> bytes:
-        return hash256(self.segwit_message(index, script_code, hash_type) + pack_u32(hash_type))
+        return hash256(self.segwit_message(index, script_code, hash_type))
 
     def segwit_message(self, index: int, script_code: bytes, hash_type: int) -> bytes:
-        """All but the hash type, which ends it."""
-        tx, mode = self.tx, hash_type & 0x1F
-        if self._segwit is None:
-            outpoints, sequences, outputs = self._lists or self._hash_lists()
-            self._segwit = sha256(outpoints), sha256(sequences), sha256(outputs)
-        outpoints, sequences, outputs = self._segwit
+        if hash_type != self._segwit_type:
+            self._start_segwit(hash_type)
+        tx, outputs = self.tx, self._segwit_outputs
+        if hash_type & 0x1F == SINGLE and index < len(tx.outputs):
+            outputs = sha256(self._output_hash(index))
+        tail = _pack_segwit_tail(self.amounts[index], tx.sequences[index], outputs, tx.locktime, hash_type)
+        return self._segwit_start + tx.outpoints[index] + with_length(script_code) + tail
+
+    def _start_segwit(self, hash_type: int) -> None:
+        outpoints, outputs, _, sequences = self._lists or self._hash_lists()
+        outpoints, outputs = sha256(outpoints), sha256(outputs)
         if hash_type & ANYONECANPAY:
             outpoints = sequences = _ZERO
-        if NONE <= mode <= SINGLE:
-            sequences = _ZERO
-            has_output = mode == SINGLE and index < len(tx.outputs)
-            outputs = sha256(self._output_hash(index)) if has_output else _ZERO
-        return (
-            _pack_segwit_head(tx.version, outpoints, sequences, tx.outpoints[index])
-            + with_length(script_code)
-            + _pack_segwit_tail(self.amounts[index], tx.sequences[index], outputs, tx.locktime)
-        )
+        if NONE <= hash_type & 0x1F <= SINGLE:
+            sequences = outputs = _ZERO
+        self._segwit_start = pack_u32(self.tx.version) + outpoints + sequences
+        self._segwit_outputs, self._segwit_type = outputs, hash_type
 
     def taproot(
         self,
@@ -150,35 +165,42 @@ class SignatureHasher:
 
         With `bytes` as `finish`, the result is the message itself.
         """
-        tx, mode = self.tx, hash_type & 3
-        if hash_type not in TAPROOT_HASH_TYPES or (mode == SINGLE and index >= len(tx.outputs)):
+        tx, is_single = self.tx, hash_type & 3 == SINGLE
+        if hash_type not in TAPROOT_HASH_TYPES or (is_single and index >= len(tx.outputs)):
             raise ScriptError(ScriptErrorCode.SCHNORR_SIG_HASHTYPE)
-        if self._taproot is None:
-            outpoints, sequences, outputs = self._lists or self._hash_lists()
-            amounts = sha256(b"".join(map(pack_amount, self.amounts)))
-            scripts = sha256(b"".join(map(with_length, self.scripts)))
-            self._taproot = outpoints + amounts + scripts + sequences, outputs
-        inputs, outputs = self._taproot
+        if hash_type != self._taproot_type:
+            self._start_taproot(hash_type)
         spend_type = (2 if leaf_hash else 0) + (1 if annex_hash else 0)
         if hash_type & ANYONECANPAY:
             spent = serialize_output(self.amounts[index], self.scripts[index])
-            inputs, this = (
-                b"",
-                bytes([spend_type]) + tx.outpoints[index] + spent + pack_u32(tx.sequences[index]),
-            )
-        elif self.complete:
-            this = _pack_taproot_input(spend_type, index)
+            this = bytes([spend_type]) + tx.outpoints[index] + spent + pack_u32(tx.sequences[index])
         else:
-            raise PrevoutsMissing
-        message = _pack_taproot_head(hash_type, tx.version, tx.locktime) + inputs
-        if mode <= ALL:
-            message += outputs
-        message += this + annex_hash
-        if mode == SINGLE:
-            message += self._output_hash(index)
+            this = _pack_taproot_input(spend_type, index)
+        if annex_hash:
+            this += annex_hash
+        if is_single:
+            this += self._output_hash(index)
         if leaf_hash:
-            message += leaf_hash + b"\x00" + pack_u32(codeseparator)
-        return finish(message)
+            this += leaf_hash + b"\x00" + pack_u32(codeseparator)
+        return finish(self._taproot_start + this)
+
+    def _start_taproot(self, hash_type: int) -> None:
+        outpoints, outputs, sequences, _ = self._lists or self._hash_lists()
+        start = _pack_taproot_head(hash_type, self.tx.version, self.tx.locktime)
+        if not hash_type & ANYONECANPAY:
+            start += outpoints + (self._spent or self._hash_spent()) + sequences
+        self._taproot_start = start + outputs if hash_type & 3 <= ALL else start
+        self._taproot_type = hash_type
+
+    def _hash_spent(self) -> bytes:
+        """The hash of the amounts that the inputs spend, and then that of the scripts."""
+        if not self.complete:
+            raise PrevoutsMissing
+        scripts = []
+        for script in self.scripts:
+            scripts.append(with_length(script))
+        self._spent = sha256(b"".join(map(pack_amount, self.amounts))) + sha256(b"".join(scripts))
+        return self._spent
 
     def _output_hash(self, index: int) -> bytes:
         """Kept, or a tapscript of many SINGLE signatures would cost their number times the output's size."""

@@ -5,12 +5,14 @@ from typing import Final
 from script import flags, sighash
 from script.curve import ORDER
 from script.der import is_strict_der, parse_lax_der
+from script.encoding import with_length
 from script.errors import ScriptError, ScriptErrorCode
 from script.machine import LEGACY, SEGWIT_V0, TAPSCRIPT, Machine, Stack
 from script.numbers import FALSE, TRUE, decode_number, encode_number
 from script.operations import require_items
 from script.program import MAX_MULTISIG_KEYS
 from script.script_code import Extent, ScriptCode
+from script.sighash import finish_digest
 from script.templates import has_key_size
 
 SIGNATURE_COST: Final = 50  # BIP342: what each non-empty signature takes from the input's budget
@@ -30,11 +32,19 @@ def checksig(m: Machine, stack: Stack) -> None:
     stack[-1] = TRUE if valid else FALSE
 
 
-def signs_witness_script(m: Machine, sig: bytes, key: bytes, script: bytes) -> bool:
-    """What CHECKSIG would give in a segwit v0 script that has no code separator."""
-    m.dialect = SEGWIT_V0
-    if _could_match(m, sig, key) and m.verifier.ecdsa(sig, key, m.hasher.segwit(m.index, script, sig[-1])):
-        return True
+def signs_key_hash_script(m: Machine, sig: bytes, key: bytes, script: bytes, dialect: str) -> bool:
+    """What the CHECKSIG that ends a P2PKH script would give. The caller must fail the input if it is false.
+
+    The signature signs all of that script, which has no code separator and must hold no push of it.
+    """
+    m.dialect = dialect
+    if _could_match(m, sig, key):
+        if dialect == SEGWIT_V0:
+            digest = m.hasher.segwit(m.index, script, sig[-1])
+        else:
+            digest = finish_digest(m.hasher.legacy_midstate(m.index, with_length(script), sig[-1]), sig[-1])
+        if m.verifier.decisive_ecdsa(sig, key, digest):
+            return True
     return _false_unless_nullfail(m, sig)
 
 

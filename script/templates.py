@@ -1,7 +1,7 @@
 """The shapes that output scripts take: Core's Solver, and the script of each shape.
 
-Verification knows only three of them: P2SH, witness programs and the anchor. The rest matter to relay policy,
-to addresses and to people.
+The rules know only three of them: P2SH, witness programs and the anchor. The rest matter to relay policy, to
+addresses and to people.
 """
 
 from enum import Enum
@@ -66,8 +66,8 @@ def solve(script: bytes) -> Solution:
         return Solution(OutputType.SCRIPTHASH, script[2:22])
     if script[:1] == b"\x6a" and is_push_only(script[1:]):
         return Solution(OutputType.NULL_DATA)
-    if script == pay_to_pubkey_hash(key_hash := script[3:23]) and len(key_hash) == 20:
-        return Solution(OutputType.PUBKEYHASH, key_hash)
+    if is_p2pkh(script):
+        return Solution(OutputType.PUBKEYHASH, script[3:23])
     if has_key_size(key := script[1:-1]) and script == pay_to_pubkey(key):
         return Solution(OutputType.PUBKEY, key)
     return _solve_multisig(script)
@@ -92,6 +92,10 @@ def _solve_multisig(script: bytes) -> Solution:
     if 0 < required <= len(keys) == _KEY_COUNTS.get(instructions[-2]) and all(map(has_key_size, keys)):
         return Solution(OutputType.MULTISIG, required=required, keys=keys)
     return _NONSTANDARD
+
+
+def is_p2pkh(script: bytes) -> bool:
+    return len(script) == 25 and script == pay_to_pubkey_hash(script[3:23])
 
 
 def has_key_size(key: bytes) -> bool:

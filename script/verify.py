@@ -1,6 +1,8 @@
 """Whether an input may spend its output: Core's VerifyScript, which decides what scripts run and how."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Final
 
 from script import flags, taproot
 from script.encoding import with_length
@@ -9,12 +11,15 @@ from script.hashes import hash160, sha256
 from script.interpreter import run_instructions, run_script
 from script.machine import LEGACY, MAX_ITEM_SIZE, MAX_STACK_SIZE, SEGWIT_V0, TAPSCRIPT, Machine, Stack
 from script.numbers import TRUE, is_true
-from script.opcodes import OP_0, OP_1
+from script.opcodes import OP_0, OP_1, OP_PUSHDATA1
 from script.program import is_p2sh, is_push_only, is_witness_program, push
 from script.sighash import SignatureHasher
-from script.signatures import SIGNATURE_COST, require_schnorr, signs_witness_script
-from script.templates import PAY_TO_ANCHOR, pay_to_pubkey_hash
+from script.signatures import SIGNATURE_COST, require_schnorr, signs_key_hash_script
+from script.templates import PAY_TO_ANCHOR, is_p2pkh, pay_to_pubkey_hash
 from script.transaction import witness_size
+
+# Real chains reuse keys heavily. A key here has at most 520 bytes.
+_hash_of_key: Final = lru_cache(maxsize=1024)(hash160)
 
 
 def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
@@ -30,6 +35,11 @@ def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
         if program[0] == 0 and not is_true(program):  # a program has two bytes or more
             raise ScriptError(ScriptErrorCode.EVAL_FALSE)
         _verify_witness(m, script_pubkey[0], program, witness, False)
+        return
+
+    if m.tracer is None and not witness and is_p2pkh(script_pubkey) and _is_signature_and_key(script_sig):
+        end = 1 + script_sig[0]
+        _verify_key_hash(m, script_sig[1:end], script_sig[end + 1 :], script_pubkey, LEGACY)
         return
 
     if m.flags & flags.SIGPUSHONLY and not is_push_only(script_sig):
@@ -79,23 +89,40 @@ def _verify_witness(m: Machine, version: int, program: bytes, witness: Sequence[
 
 
 def _verify_p2wpkh(m: Machine, key_hash: bytes, witness: Sequence[bytes]) -> None:
-    """The implied script is DUP HASH160 <key hash> EQUALVERIFY CHECKSIG, and only a tracer needs it run.
-
-    On two items it can reach no limit, its push is minimal, and it has no branch or code separator. So all
-    that is left is to compare the hash and then to check the signature, which signs the whole script.
-    """
+    """The implied script is that of P2PKH, and only a tracer needs it run."""
     if len(witness) != 2:
         raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_MISMATCH)
     _require_small_items(witness)
     script = pay_to_pubkey_hash(key_hash)
-    sig, key = witness[0], witness[1]
-    if m.tracer is not None:
-        stack = [sig, key]
+    if m.tracer is None:
+        _verify_key_hash(m, witness[0], witness[1], script, SEGWIT_V0)
+    else:
+        stack = list(witness)
         run_script(m, script, stack, SEGWIT_V0, "witness_script")
         _require_only_true(stack)
-    elif hash160(key) != key_hash:
+
+
+def _is_signature_and_key(script_sig: bytes) -> bool:
+    """Two direct pushes, each longer than a key hash.
+
+    They are minimal and within every limit, and FindAndDelete cannot find the first in a P2PKH script.
+    """
+    size = len(script_sig)
+    if not size or not 20 < script_sig[0] < OP_PUSHDATA1:
+        return False
+    key_size = size - script_sig[0] - 2
+    return 20 < key_size < OP_PUSHDATA1 and script_sig[script_sig[0] + 1] == key_size
+
+
+def _verify_key_hash(m: Machine, sig: bytes, key: bytes, script: bytes, dialect: str) -> None:
+    """The outcome of DUP HASH160 <key hash> EQUALVERIFY CHECKSIG on these two items, without running it.
+
+    It can reach no limit, its push is minimal, it has no branch, and it leaves one item. So all that is left
+    is to compare the hash and then to check the signature.
+    """
+    if _hash_of_key(key) != script[3:23]:
         raise ScriptError(ScriptErrorCode.EQUALVERIFY)
-    elif not signs_witness_script(m, sig, key, script):
+    if not signs_key_hash_script(m, sig, key, script, dialect):
         raise ScriptError(ScriptErrorCode.EVAL_FALSE)
 
 

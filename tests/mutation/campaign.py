@@ -16,7 +16,8 @@ from tests.mutation.mutants import ROOT, find_mutants
 
 COPIED = ["script", "storage", "p2p", "validator", "benchmarks", "tests", "fixtures"]
 RULE_TESTS = [
-    f"consensus/test_{name}.py" for name in ("blocks", "spending", "headers", "transactions", "inputs")
+    f"consensus/test_{name}.py"
+    for name in ("blocks", "spending", "headers", "transactions", "inputs", "waiting")
 ]
 BATCH_TESTS = ["script/test_batched_ecdsa.py", "script/test_batch.py"]
 KNOWN = "known/test_answers.py"

@@ -13,7 +13,7 @@ from script.machine import Machine
 from script.numbers import decode_number, encode_number
 from script.templates import pay_to_pubkey_hash
 from script.transaction import serialize_witness, witness_size
-from tests.support.scripts import KEYS, NATIVE, NESTED, TAPSCRIPT, Draft, Program, asm, der, outcome
+from tests.support.scripts import BARE, KEYS, NATIVE, NESTED, TAPSCRIPT, Draft, Program, asm, der, outcome
 
 KEY = KEYS[1]
 EVERY_FLAG = sum(flags.BY_NAME.values())
@@ -51,6 +51,55 @@ def test_p2wpkh_ends_as_its_script_does(wrapper, verdict):
             seen.add(ran)
     consensus = {"OK", "EVAL_FALSE", "EQUALVERIFY", "PUSH_SIZE", "SIG_DER"}
     assert seen == consensus | {"NULLFAIL", "SIG_HIGH_S", "SIG_HASHTYPE", "PUBKEYTYPE", "WITNESS_PUBKEYTYPE"}
+
+
+def p2pkh_forgeries():
+    """As (output script, input script, witness), on both sides of each thing that the shortcut looks for."""
+    hasher = Draft().hasher()
+    odd_keys = [bytes(size) for size in (0, 20, 21, 75, 76)]
+    for key in (KEY.public, KEY.uncompressed, KEY.hybrid, b"\x01", *odd_keys):
+        code = pay_to_pubkey_hash(hash160(key))
+        r, s = KEY.numbers(hasher.legacy(0, code, 1))
+        good = der(r, s)
+        sigs = [good, der(r, ORDER - s), der(r, s ^ 1), der(r, s, 2), der(r, s, padding=1), b"", b"\x01"]
+        sigs += [KEY.ecdsa(hasher.legacy(0, code, 0x44), 0x44), KEY.ecdsa(hasher.segwit(0, code, 1))]
+        sigs += [hash160(key), *(good[:-1].ljust(size, b"\x01") for size in (75, 76))]
+        yield from ((code, asm(sig, key), []) for sig in sigs)
+    code = pay_to_pubkey_hash(hash160(KEY.public))
+    sig = KEY.ecdsa(hasher.legacy(0, code, 1))
+    good = asm(sig, KEY.public)
+    yield code, good, [b""]
+    yield code, asm(sig, KEYS[2].public), []
+    for edited in (b"", asm(sig), good[:-1], good + b"\x61", good + b"\x00", b"\x00" + good, b"\x4c" + good):
+        yield code, edited, []
+    yield code, asm(sig) + b"\x20" + KEY.public, []
+    yield code, asm(sig) + b"\x4c\x4b" + bytes(75), []
+    yield code, b"\x4c\x4b" + bytes(75) + asm(bytes(32)), []
+    for place in (0, 1, 2, 23, 24):
+        yield code[:place] + b"\x6a" + code[place + 1 :], good, []
+    yield code + b"\x6a", good, []
+    yield pay_to_pubkey_hash(bytes(5)), good, []
+
+
+def test_p2pkh_ends_as_its_script_does(verdict):
+    seen = set()
+    for script, script_sig, witness in p2pkh_forgeries():
+        draft = Draft()
+        draft.scripts[0], draft.tx.script_sigs[0], draft.tx.witnesses[0] = script, script_sig, witness
+        verdict(draft)
+        for chosen in (0, *FLAG_SETS):
+            ran = outcome(draft.hasher(), machine=Machine(chosen, tracer=lambda m, role: m.instructions))
+            assert outcome(draft.hasher(), flags=chosen) == ran
+            seen.add(ran)
+    assert seen > {"OK", "EVAL_FALSE", "EQUALVERIFY", "SIG_DER", "SIG_FINDANDDELETE", "WITNESS_UNEXPECTED"}
+
+
+def test_a_tracer_sees_both_scripts_of_p2pkh():
+    program = Program(BARE, pay_to_pubkey_hash(hash160(KEY.public)), [der(1 << 200, 1), KEY.public])
+    roles = []
+    machine = Machine(flags.CONSENSUS, tracer=lambda m, role: roles.append(role) or m.instructions)
+    assert outcome(Draft().spend(program).hasher(), machine=machine) == "EVAL_FALSE"
+    assert roles == ["script_sig", "script_pubkey"]
 
 
 def test_a_tracer_sees_the_implied_script():

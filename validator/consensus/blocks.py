@@ -106,7 +106,7 @@ def check_block(
             check_proof_of_work(block.hash, block.header.bits, network)
         for rule in rules:
             rule(block)
-        costs = list(map(sigops.legacy_cost, block.transactions))
+        costs = [sigops.legacy_cost(tx) for tx in block.transactions]
         has_few_legacy_sigops(costs)
     except Rejection as rejection:
         # As in Core, none of these is held against the hash: a merkle root can stand for a second body.
@@ -178,7 +178,7 @@ def _require_commitment(coinbase: Transaction, wtxids: list[bytes], has_witnesse
         _require_no_witnesses(has_witnesses)
         return
     witness = coinbase.witnesses[0]
-    if [len(item) for item in witness] != [32]:
+    if len(witness) != 1 or len(witness[0]) != 32:
         raise Rejection(
             "bad-witness-nonce-size", "the coinbase witness is not 32 bytes", RejectionKind.BAD_COPY
         )

@@ -13,9 +13,12 @@ MAX_BLOCK_SIGOPS_COST: Final = 80_000
 
 def legacy_cost(tx: Transaction) -> int:
     """The transaction's own scripts, whether or not they ever run."""
-    count = sum(map(count_sigops, tx.script_pubkeys))
-    if any(tx.script_sigs):
-        count += sum(map(count_sigops, tx.script_sigs))
+    count = 0
+    for script in tx.script_pubkeys:
+        count += count_sigops(script)
+    for script in tx.script_sigs:
+        if script:
+            count += count_sigops(script)
     return count * WITNESS_SCALE
 
 

@@ -16,12 +16,12 @@ from validator.consensus.blocks import Position
 from validator.consensus.inputs import (
     check_inputs,
     has_passed_its_relative_locks,
-    has_valid_scripts,
     relative_locks,
 )
 from validator.consensus.networks import COIN, Network
 from validator.consensus.rejection import Rejection
 from validator.consensus.transactions import MAX_MONEY
+from validator.consensus.waiting import INPUTS_AT_ONCE, WaitingInputs, run_scripts
 
 BIP30_RESUMES: Final = 1_983_702  # some coinbases from before BIP34 happen to state heights from here on
 
@@ -103,27 +103,30 @@ def check_spending(
     """
     height, forks = position.height, network.forks_at(position.height)
     machine = Machine(script_flags_for(block.hash, height, network), verifier)
-    fees, cost, start = 0, legacy_costs[0], 0
-    first, step = share
+    fees, cost, start, time_before = 0, legacy_costs[0], 0, times_before.__getitem__
+    waiting = WaitingInputs(share)
     for tx_index, tx in enumerate(block.transactions[1:], 1):
-        count = len(tx.outpoints)
-        spent = coins[start : start + count]
+        end = start + len(tx.outpoints)
+        spent = coins[start:end]
         try:
             fee, amounts, scripts = check_inputs(tx, spent, height)
             fees += fee
             has_fees_in_range(fees)
             if "csv" in forks:
-                locks = relative_locks(tx, cast("Sequence[bytes]", spent), times_before.__getitem__)
+                locks = relative_locks(tx, cast("list[bytes]", spent), time_before)
                 has_passed_its_relative_locks(locks, height, position.median_time)
             cost += legacy_costs[tx_index] + sigops.spending_cost(tx, scripts, machine.flags)
             has_few_sigops(cost)
-            if tx.wtxid not in verified:
-                indexes = range((first - start) % step, count, step)
-                has_valid_scripts(machine, SignatureHasher(tx, amounts, scripts), indexes)
         except Rejection as rejection:
+            run_scripts(waiting, machine)  # those of earlier transactions, whose failure would come first
             rejection.tx_index, rejection.txid = tx_index, tx.txid
             if rejection.input_index is not None and (coin := spent[rejection.input_index]):
                 rejection.spent_script = script_of(coin)
             raise
-        start += count
+        if tx.wtxid not in verified:
+            waiting.add(start, tx_index, SignatureHasher(tx, amounts, scripts))
+            if waiting.count >= INPUTS_AT_ONCE:
+                run_scripts(waiting, machine)
+        start = end
+    run_scripts(waiting, machine)
     claims_no_more_than_its_reward(block.transactions[0], fees, height, network)

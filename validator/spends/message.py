@@ -64,10 +64,10 @@ class Signing(NamedTuple):
     def message(self) -> bytes | None:
         """None too for a legacy SINGLE without its output, whose digest is the number one."""
         hasher, version, index, hash_type, code, annex_hash, leaf_hash, codeseparator = self
+        if version == BIP143:
+            return hasher.segwit_message(index, code, hash_type)
         if version != BIP341:
-            start = (hasher.segwit_message if version == BIP143 else hasher.legacy_message)(
-                index, code, hash_type
-            )
+            start = hasher.legacy_message(index, code, hash_type)
             return start and start + pack_u32(hash_type)
         return self.digest() and hasher.taproot(index, hash_type, annex_hash, leaf_hash, codeseparator, bytes)
 
