@@ -45,7 +45,7 @@ _BY_FUNCTION = {
     },
     "script/transaction.py witness_size": {"takes size < 253 as False": SHORTCUT},
     "script/verify.py verify_input": {"ignores program[0] == 0": SHORTCUT},
-    "script/verify.py _verify_p2wpkh": {"takes m.tracer is not None as True": SHORTCUT},
+    "script/verify.py _verify_p2wpkh": {"takes m.tracer is None as False": SHORTCUT},
     "validator/chain/scripts.py honoured": {"takes not receipts as False": SHORTCUT},
     "validator/chain/scripts.py _receipt": {
         "bypasses pack_u32": "an output's serialisation gives its own length",
@@ -69,7 +69,7 @@ _BY_FUNCTION = {
     },
     "script/batch.py MIN_BATCH": {"+ 1": SHORTCUT, "- 1": SHORTCUT},
     "validator/consensus/headers.py Link.__init__": {"ignores parent": "genesis starts a period anyway"},
-    "validator/consensus/sigops.py legacy_cost": {"takes any(tx.script_sigs) as True": SHORTCUT},
+    "validator/consensus/sigops.py legacy_cost": {"takes script as True": SHORTCUT},
     "validator/consensus/sigops.py spending_cost": {"ignores len(script) == 23": SHORTCUT},
     "validator/chain/utxos.py Utxos.apply": {
         "takes not all(coins) as False": "the block is applied, then unwound when its worker rejects it",
