@@ -133,8 +133,9 @@ def changes(bench: Bench, size: str) -> None:
     """On the tip, which is a block of this size, and stays."""
     tip = bench.core("getbestblockhash")
     bench.call("preciousblock", tip, size=size)
+    forget = request("replayblocks", 1, 1)  # a worker keeps the last block that it examined
     for level in (3, 4):
-        bench.call("verifychain", level, 1, size=f"level {level}, {size}")
+        bench.call("verifychain", level, 1, size=f"level {level}, {size}", before=forget)
     bench.call("invalidateblock", tip, size=size, before=request("reconsiderblock", tip))
     bench.call("reconsiderblock", tip, size=size, before=request("invalidateblock", tip))
     bench.both("reconsiderblock", tip)

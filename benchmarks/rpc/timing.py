@@ -88,7 +88,7 @@ class Bench:
         self._note(ask)
         if self._only.search(name):
             turns, sides = list[list[float]](), self.sides[: 1 if alone else 2]
-            while len(turns) < LEAST_TURNS or sum(map(sum, turns)) < SECONDS_A_ROW:
+            while len(turns) < LEAST_TURNS or sum(map(sum, turns[1:])) < SECONDS_A_ROW:
                 turns.append([(side.client.post(before), side.seconds(ask, refused))[1] for side in sides])
             self._rows.append(_Row(name, *map(min, zip(*turns, strict=True))))
 

@@ -54,7 +54,8 @@ ADDRESSES = [address_of(script, REGTEST) for script in PAYABLE]
 
 def _bech32(prefix, symbols, constant):
     expanded = bytes([*(c >> 5 for c in prefix.encode()), 0, *(c & 31 for c in prefix.encode())])
-    return f"{prefix}1{(symbols + BECH32.of(expanded + symbols, constant)).translate(TO_LETTERS).decode()}"
+    checksum = BECH32.of(expanded + symbols, BECH32.as_remainder(constant))
+    return f"{prefix}1{(symbols + checksum).translate(TO_LETTERS).decode()}"
 
 
 def addresses():

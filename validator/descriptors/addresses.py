@@ -1,6 +1,5 @@
 """Addresses to scripts and back, with Core's words for each fault (its key_io.cpp and bech32.cpp)."""
 
-from base64 import b32encode
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -20,10 +19,14 @@ from validator.descriptors.text import read_base58, read_base58_check
 
 _MAX_BECH32_LENGTH = 90
 _CHECKSUM_LENGTH = 6
-_BECH32, _BECH32M = 1, 0x2BC830A3  # the remainder that each kind of checksum leaves
+_BECH32, _BECH32M = 1, BECH32.as_remainder(0x2BC830A3)  # what each kind of checksum leaves
 _FROM_LETTERS = bytes.maketrans(LETTERS, bytes(range(32)))
-_FROM_BASE32 = bytes.maketrans(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", bytes(range(32)))
 _TO_DIGITS = bytes.maketrans(bytes(range(32)), b"0123456789abcdefghijklmnopqrstuv")
+# Each step halves every run of five-bit symbols, and moves the upper half to its own bytes.
+_SPREADING = [
+    (sum(((1 << 5 * half) - 1) << 8 * start for start in range(0, 64, 2 * half)), 3 * half)
+    for half in (32, 16, 8, 4, 2, 1)
+]
 
 
 class AddressError(ValueError):
@@ -72,9 +75,19 @@ def _base58_script(address: str, network: Network) -> bytes:
 
 
 def _witness_address(prefix: str, version: int, program: bytes) -> str:
-    symbols = bytes([version]) + b32encode(program).translate(_FROM_BASE32, b"=")
+    symbols = bytes([version]) + _symbols_of(program)
     symbols += BECH32.of(_expanded(prefix) + symbols, _BECH32M if version else _BECH32)
     return f"{prefix}1{symbols.translate(TO_LETTERS).decode()}"
+
+
+def _symbols_of(program: bytes) -> bytes:
+    """Five bits in each byte, for up to 40 bytes. `base64.b32encode` takes three times as long."""
+    bits = 8 * len(program)
+    number = int.from_bytes(program) << -bits % 5
+    for lower_halves, shift in _SPREADING:
+        lower = number & lower_halves
+        number = lower | (number ^ lower) << shift
+    return number.to_bytes((bits + 4) // 5)
 
 
 def _witness_script(address: bytes, expected: str) -> bytes:

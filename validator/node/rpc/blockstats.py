@@ -1,6 +1,5 @@
 """`getblockstats`: the sizes and fees of one block, in satoshis and satoshis a vbyte."""
 
-import struct
 from bisect import bisect_left
 from itertools import accumulate, compress
 from operator import ne, not_, sub
@@ -19,7 +18,6 @@ from validator.node.rpc.values import TYPE_NAMES, expect, integer
 from validator.node.rpc.work import work_on
 
 _COIN_OVERHEAD = 40  # what Core counts for a coin beside its output: the outpoint, and the height
-_read_amount = struct.Struct("<q").unpack_from
 _PERCENTILES = (10, 25, 50, 75, 90)
 
 
@@ -62,7 +60,7 @@ def _entry(context: Context, hash_or_height: object) -> Entry:
 def _figures(stored: StoredBlock) -> Facts:
     columns, coins = stored.columns, stored.coins
     # The sums of all the amounts so far, at the start of each transaction after the coinbase and at the end
-    made_so_far = list(accumulate([amount for (amount,) in map(_read_amount, columns.outputs)], initial=0))
+    made_so_far = list(accumulate(columns.amounts, initial=0))
     spent_so_far = list(accumulate(map(amount_of, coins), initial=0))
     paid = [made_so_far[first] for first in columns.first_outputs[1:]]
     fees_so_far = [

@@ -79,11 +79,15 @@ class Call:
     def arguments(self, params: list[Any] | dict[str, Any]) -> dict[str, Any]:
         """The handler's keyword arguments. A null stands for the default."""
         values = self._by_position(params) if isinstance(params, dict) else params
-        if not self._required <= len(values) <= len(self.parameters):
+        parameters = self.parameters
+        if not self._required <= len(values) <= len(parameters):
             raise WrongUsage
         arguments, mismatches, numbers = {}, {}, []
         for position, value in enumerate(values):
-            name, names, kind, required, takes_null = self.parameters[position]
+            name, names, kind, required, takes_null = parameters[position]
+            if type(value) is kind and (kind is not int or value in INT64):  # by far the most common
+                arguments[name] = value
+                continue
             if value is None and not required and not takes_null:
                 continue
             arguments[name] = value

@@ -1,8 +1,10 @@
 """Where calls look for a transaction or for every coin."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from storage.coins import CoinSnapshot
+from storage.errors import StorageError
 from validator.chain.events import Committed
 from validator.chain.tree import Entry
 from validator.node.rpc.context import Context
@@ -29,6 +31,15 @@ async def find_transaction(context: Context, txid: bytes) -> Found | str:
     if confirmed := index.find(txid):
         return Found(confirmed.raw, confirmed.block)
     return "No such mempool or blockchain transaction" if is_ready else _INDEXING
+
+
+def indexed_in(context: Context, entry: Entry, txid: bytes) -> Found | None:
+    """The transaction, if the index has it in this block, which then need not be searched."""
+    index = context.node.indexes.txids
+    with suppress(StorageError):  # the search says what is wrong with the block, and needs no index
+        if index is not None and (confirmed := index.find(txid)) and confirmed.block is entry:
+            return Found(confirmed.raw, entry)
+    return None
 
 
 async def snapshot_of_tip(context: Context) -> CoinSnapshot:

@@ -38,40 +38,41 @@ class Reply(NamedTuple):
 class _Request:
     """One request object. What has been read of it by the time of an error shapes the reply."""
 
-    def __init__(self) -> None:
-        self._id: dict[str, orjson.Fragment] = {"id": orjson.Fragment(b"null")}
-        self._is_v2 = False
+    _id: orjson.Fragment | None = orjson.Fragment(b"null")  # None if the request has been seen to lack one
+    _is_v2 = False
+    status = HTTPStatus.OK
 
-    @property
-    def is_notification(self) -> bool:
-        return self._is_v2 and not self._id
-
-    async def answer(self, request: object, context: Context, hung_up: HungUp) -> Reply:
+    async def answer(self, request: object, context: Context, hung_up: HungUp) -> bytes:
+        """The reply's body, which is empty for a notification."""
         try:
             name, params = self._read(request)
         except RpcError as error:
-            return self.refuse(error)
+            return self.refuse(error).body
         try:
-            reply = Reply(HTTPStatus.OK, self._encode(await _execute(context, name, params, hung_up), None))
+            body = self._encode(await _execute(context, name, params, hung_up), None)
         except RpcError as error:
-            reply = self.refuse(error)
-        if self.is_notification:
-            return Reply(HTTPStatus.NO_CONTENT)
-        return Reply(HTTPStatus.OK, reply.body) if self._is_v2 else reply
+            body = self.refuse(error).body
+            if self._is_v2:
+                self.status = HTTPStatus.OK
+        return b"" if self.is_notification else body
+
+    @property
+    def is_notification(self) -> bool:
+        return self._is_v2 and self._id is None
 
     def refuse(self, error: RpcError) -> Reply:
-        status = _STATUS_OF_ERROR.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR)
-        return Reply(status, self._encode(None, {"code": error.code, "message": error.message}))
+        self.status = _STATUS_OF_ERROR.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR)
+        return Reply(self.status, self._encode(None, {"code": error.code, "message": error.message}))
 
     def _read(self, request: object) -> tuple[str, list[Any] | dict[str, Any]]:
         if not isinstance(request, dict):
             raise RpcError(ErrorCode.INVALID_REQUEST, "Invalid Request object")
         try:
-            self._id = {"id": orjson.Fragment(encode_json(request["id"]))} if "id" in request else {}
+            self._id = orjson.Fragment(encode_json(request["id"])) if "id" in request else None
         except orjson.JSONEncodeError:  # nested too deeply
             raise RpcError(ErrorCode.PARSE, "Parse error") from None
         version, name, params = request.get("jsonrpc"), request.get("method"), request.get("params")
-        if not isinstance(version, str | None):
+        if version is not None and not isinstance(version, str):
             raise RpcError(ErrorCode.INVALID_REQUEST, "jsonrpc field must be a string")
         if version not in (None, "1.0", "2.0"):
             raise RpcError(ErrorCode.INVALID_REQUEST, "JSON-RPC version not supported")
@@ -80,7 +81,7 @@ class _Request:
             raise RpcError(ErrorCode.INVALID_REQUEST, "Missing method")
         if not isinstance(name, str):
             raise RpcError(ErrorCode.INVALID_REQUEST, "Method must be a string")
-        if not isinstance(params, list | dict | None):
+        if params is not None and not isinstance(params, (list, dict)):
             raise RpcError(ErrorCode.INVALID_REQUEST, "Params must be an array or object")
         return name, params or []
 
@@ -89,8 +90,10 @@ class _Request:
             reply = {"jsonrpc": "2.0", "error": error} if error else {"jsonrpc": "2.0", "result": result}
         else:
             reply = {"result": result, "error": error}
+        if self._id is not None:
+            reply["id"] = self._id
         try:
-            return encode_json(reply | self._id, orjson.OPT_APPEND_NEWLINE)
+            return encode_json(reply, orjson.OPT_APPEND_NEWLINE)
         except orjson.JSONEncodeError as cause:
             raise RpcError(ErrorCode.INTERNAL, f"Internal error: {cause}") from None
 
@@ -106,7 +109,9 @@ async def answer(
     if allowed is not None and not _is_allowed(request, allowed):
         return Reply(HTTPStatus.FORBIDDEN)
     if isinstance(request, dict):
-        return await _Request().answer(request, context, hung_up)
+        call = _Request()
+        reply = await call.answer(request, context, hung_up)
+        return Reply(call.status if reply else HTTPStatus.NO_CONTENT, reply)
     if not isinstance(request, list):
         return _Request().refuse(RpcError(ErrorCode.PARSE, "Top-level object parse error"))
     if len(request) > MAX_BATCH_CALLS:
@@ -131,8 +136,8 @@ async def _answer_batch(requests: list[object], context: Context, hung_up: HungU
             return call.refuse(RpcError(ErrorCode.MISC, message + "; send smaller batches"))
         reply = await call.answer(request, context, hung_up)
         if not call.is_notification:
-            replies.append(memoryview(reply.body)[:-1])
-            size += len(reply.body)
+            replies.append(memoryview(reply)[:-1])
+            size += len(reply)
         if monotonic() > turn_ends:
             await trio.lowlevel.checkpoint()
             turn_ends = monotonic() + BATCH_TURN
@@ -146,12 +151,14 @@ async def _execute(context: Context, name: str, params: list[Any] | dict[str, An
     if call is None:
         raise RpcError(ErrorCode.METHOD_NOT_FOUND, "Method not found")
     context.activity.rpc_calls[name] += 1
-    attempt = partial(_attempt, call, context, params)
-    context.in_progress[attempt] = name, monotonic()
+    context.in_progress[key := object()] = name, monotonic()
     try:
-        outcome = await (_unless(hung_up, attempt) if call.lasting else attempt())
+        if call.lasting:
+            outcome = await _unless(hung_up, partial(_attempt, call, context, params))
+        else:
+            outcome = await _attempt(call, context, params)
     finally:
-        del context.in_progress[attempt]
+        del context.in_progress[key]
     if isinstance(outcome, RpcError):
         raise RpcError(outcome.code, outcome.message)
     return outcome

@@ -1,8 +1,8 @@
 """A stored block, taken apart only as far as calls need."""
 
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import count, pairwise
 
-from script.block import Block
 from script.coin import Coin, pack_origin
 from script.transaction import Transaction, read_transaction
 from storage.errors import Damaged
@@ -23,26 +23,20 @@ class StoredBlock:
         self._view, self.entry = view, entry
         self.raw = view.read_block(entry)
         # Not cached_property: on Python 3.11 its one lock would make a small block wait for a large one.
-        self._block: Block | None = None
         self._columns: Columns | None = None
         self._places: dict[bytes, int] = {}
         self._undo: list[bytes] = []
         self._coins: list[bytes] | None = None
 
     @property
-    def block(self) -> Block:
-        self._block = self._block or Block.parse(self.raw)
-        return self._block
-
-    @property
     def columns(self) -> Columns:
-        self._columns = self._columns or Columns(self.block)
+        self._columns = self._columns or Columns(self.raw)
         return self._columns
 
     @property
     def places(self) -> dict[bytes, int]:
         """Each transaction's number by its txid, in the block's order."""
-        self._places = self._places or {txid: index for index, txid in enumerate(self.columns.txids)}
+        self._places = self._places or dict(zip(self.columns.txids, count()))
         return self._places
 
     @property
@@ -72,9 +66,9 @@ class StoredBlock:
             raise Damaged(f"the undo data of {self.entry} is not that block's")
         return coins_of_inputs(own, self.undo)
 
-    def coins_by_transaction(self) -> list[list[bytes]]:
-        coins = self.coins
-        return [[], *(coins[start - 1 : end - 1] for start, end in pairwise(self.columns.first_inputs[1:]))]
+    def spans_of_coins(self) -> Iterator[tuple[int, int]]:
+        """Where in `coins` each transaction after the coinbase starts and ends."""
+        return pairwise([first - 1 for first in self.columns.first_inputs[1:]])
 
     def coins_of(self, index: int) -> list[bytes]:
         """None are known for a block that has never been connected."""
@@ -96,6 +90,10 @@ class StoredBlock:
         if index and with_coins:
             self.coins_of(index)
         return index
+
+    @property
+    def tx_count(self) -> int:
+        return len(self.columns.sizes)
 
     def transaction(self, index: int) -> Transaction:
         return read_transaction(self.raw, self.columns.starts[index])

@@ -17,7 +17,7 @@ from validator.node.rpc.calls import Call
 from validator.node.rpc.context import Context
 from validator.node.rpc.describe import Describer, Facts
 from validator.node.rpc.errors import ErrorCode, RpcError
-from validator.node.rpc.lookup import find_transaction
+from validator.node.rpc.lookup import Found, find_transaction, indexed_in
 from validator.node.rpc.scripts import has_valid_opcodes
 from validator.node.rpc.stored import open_block
 from validator.node.rpc.values import (
@@ -51,20 +51,24 @@ async def getrawtransaction(
     if wanted == Header.parse(context.network.genesis).merkle_root:
         raise RpcError(ErrorCode.NOT_FOUND, _GENESIS_COINBASE)
     level = verbosity_level(verbosity)
-    if blockhash is not None:
+    found: Found | str
+    first: Facts = {}
+    if blockhash is None:
+        found = await find_transaction(context, wanted)
+    else:
         given = context.entry(blockhash, "parameter 3", "Block hash not found")
-        return await _from_block(
-            context, given, wanted, level, {"in_active_chain": context.view.is_active(given)}
-        )
-    found = await find_transaction(context, wanted)
+        first["in_active_chain"] = context.view.is_active(given)
+        if level > 1 or (indexed := indexed_in(context, given, wanted)) is None:
+            return await _from_block(context, given, wanted, level, first)
+        found = indexed
     if isinstance(found, str):
         raise RpcError(ErrorCode.NOT_FOUND, found + _SEE_WALLET)
     if level <= 0:
         return found.raw.hex()
     if level > 1 and found.block:
-        return await _from_block(context, found.block, wanted, level, {})
+        return await _from_block(context, found.block, wanted, level, first)
     place = _place(context, found.block) if found.block else {}
-    return await describe_raw(context, found.raw) | place
+    return first | await describe_raw(context, found.raw) | place
 
 
 async def describe_raw(context: Context, raw: bytes) -> Facts:

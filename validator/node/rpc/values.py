@@ -101,11 +101,11 @@ def expect(value: object, kind: type[Value]) -> Value:
 
 
 def integer(value: object, allowed: range = INT32) -> int:
+    if type(value) is int and value in allowed:
+        return value
     if TYPE_NAMES[type(value)] != "number":
         raise RpcError(ErrorCode.TYPE, mismatch(value, "number"))
-    if not isinstance(value, int) or value not in allowed:
-        raise RpcError(ErrorCode.MISC, "JSON integer out of range")
-    return value
+    raise RpcError(ErrorCode.MISC, "JSON integer out of range")
 
 
 def verbosity_level(value: object, allow_bool: bool = True) -> int:

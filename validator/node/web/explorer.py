@@ -12,7 +12,7 @@ import trio
 from script.coin import amount_of, script_of
 from script.errors import PrevoutsMissing
 from script.hashes import from_hex, to_hex
-from script.transaction import Transaction, TxOut
+from script.transaction import TxOut
 from storage.errors import Damaged
 from validator.chain.contents import Contents
 from validator.chain.tree import Entry
@@ -74,18 +74,18 @@ class Explorer:
         refused = (each.rejection for each in self._context.activity.refused)
         rejection = next((each for each in refused if each.block_hash == block_hash and entry.failed), None)
         stored = StoredBlock(self._view, entry)
-        transactions = await trio.to_thread.run_sync(lambda: stored.block.transactions)
-        if place is not None and place >= len(transactions):
-            raise _NotFound(f"The block has {len(transactions)} transactions, from 0.")
+        tx_count = await trio.to_thread.run_sync(lambda: stored.tx_count)
+        if place is not None and place >= tx_count:
+            raise _NotFound(f"The block has {tx_count} transactions, from 0.")
         if place is None or index is None:
             standing = self._standing(entry)
             return await trio.to_thread.run_sync(_listing, stored, standing, rejection, place, start)
-        tx = transactions[place]
+        tx = await trio.to_thread.run_sync(stored.transaction, place)
         if tx.is_coinbase or index >= len(tx.outpoints):
             raise _NotFound("The transaction has no such input with a script to run.")
         spend = Spend(
             tx,
-            await self._prevouts(stored, place),
+            await self._prevouts(stored, place, tx.outpoints),
             script_flags_for(block_hash, entry.height, self._view.network),
         )
         is_active = self._view.is_active(entry)
@@ -102,26 +102,29 @@ class Explorer:
             else "It is not in the validated chain."
         )
 
-    async def _prevouts(self, stored: StoredBlock, place: int) -> list[TxOut | None]:
+    async def _prevouts(self, stored: StoredBlock, place: int, points: list[bytes]) -> list[TxOut | None]:
         if stored.entry.undo is not None:
             spent = await trio.to_thread.run_sync(stored.spent_by, place)
             return [TxOut(coin.amount, coin.script_pubkey) for coin in spent]
-        view, transactions = self._view, stored.block.transactions
-        points, coins = transactions[place].outpoints, dict[bytes, bytes | None]()
+        view, coins = self._view, dict[bytes, bytes | None]()
         for start in range(0, len(points), _COINS_A_TURN):
             coins |= {point: view.coin(point) for point in points[start : start + _COINS_A_TURN]}
             await trio.lowlevel.checkpoint()
         first = view.fork(stored.entry, view.tip).height + 1
         later = [view.contents(entry) for entry in view.active[first : first + BLOCKS_SEARCHED]]
-        return await trio.to_thread.run_sync(_completed, points, coins, transactions[:place], later)
+        return await trio.to_thread.run_sync(_completed, points, coins, stored, place, later)
 
 
 def _completed(
-    points: list[bytes], coins: dict[bytes, bytes | None], earlier: list[Transaction], later: list[Contents]
+    points: list[bytes],
+    coins: dict[bytes, bytes | None],
+    stored: StoredBlock,
+    place: int,
+    later: list[Contents],
 ) -> list[TxOut | None]:
-    """`earlier` are of its own block, and `later` are the chain's blocks since the fork."""
+    """`place` is the spender's in its block, and `later` are the chain's blocks since the fork."""
     found = {point: TxOut(amount_of(coin), script_of(coin)) for point, coin in coins.items() if coin}
-    parents = {tx.txid: tx for tx in earlier}
+    parents = {tx.txid: tx for tx in map(stored.transaction, range(place))}
     for point in points:
         index = int.from_bytes(point[32:], "little")
         if (parent := parents.get(point[:32])) and index < len(parent.outputs):
@@ -138,18 +141,19 @@ def _completed(
 def _listing(
     stored: StoredBlock, standing: str, rejection: Rejection | None, place: int | None, start: int
 ) -> str:
-    entry, transactions = stored.entry, stored.block.transactions
+    entry, tx_count = stored.entry, stored.tx_count
     path, links, paging, culprit = _path_of(entry), [_HOME], [], None
     if place is None:
         stop = start + TRANSACTIONS_A_PAGE
-        shown = enumerate(transactions[start:stop], start)
+        shown = ((number, stored.transaction(number)) for number in range(start, min(stop, tx_count)))
         rows = [(number, tx, range(min(len(tx.outpoints), INPUTS_LISTED))) for number, tx in shown]
         if start:
             paging.append(Link("Earlier transactions", f"?from={max(start - TRANSACTIONS_A_PAGE, 0)}"))
-        if stop < len(transactions):
-            paging.append(Link(f"Later transactions, of {len(transactions)}", f"?from={stop}"))
+        if stop < tx_count:
+            paging.append(Link(f"Later transactions, of {tx_count}", f"?from={stop}"))
     else:
-        rows = [(place, transactions[place], range(len(transactions[place].outpoints)))]
+        tx = stored.transaction(place)
+        rows = [(place, tx, range(len(tx.outpoints)))]
         links.append(Link("Block", path))
     if rejection and rejection.tx_index:
         culprit = Link(f"Transaction {rejection.tx_index}", f"{path}/{rejection.tx_index}")

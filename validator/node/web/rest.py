@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from script.coin import Coin, height_of, output_of
+from script.coin import amount_of, height_of, output_of, script_of
 from script.encoding import compact_size, with_length
 from script.hashes import from_hex, to_hex
 from script.transaction import outpoint, pack_u32
@@ -166,22 +166,28 @@ async def _spent_outputs(ask: _Ask) -> object:
     stored, as_json, describer = _stored(ask), ask.wants_json(), Describer(ask.context.network)
 
     def describe() -> object:
-        spent = stored.coins_by_transaction()
-        if as_json:
-            lists = ([_describe_output(coin, describer) for coin in coins] for coins in spent)
-            return orjson.Fragment(b"[%b]" % b",".join(map(orjson.dumps, lists)))
-        return _counted([compact_size(len(coins)) + b"".join(map(output_of, coins)) for coins in spent])
+        if not as_json:
+            return _serialize_spent(stored)
+        outputs = [orjson.dumps(_describe_output(coin, describer)) for coin in stored.coins]
+        lists = [b",".join(outputs[start:end]) for start, end in stored.spans_of_coins()]
+        return orjson.Fragment(b"[[%b]]" % b"],[".join([b"", *lists]))
 
     return await work_on(ask.context, len(stored.raw) // (1 if as_json else 20), describe, on_block=True)
+
+
+def _serialize_spent(stored: StoredBlock) -> bytes:
+    outputs = list(map(output_of, stored.coins))
+    for start, end in stored.spans_of_coins():  # none is empty
+        outputs[start] = compact_size(end - start) + outputs[start]
+    return compact_size(stored.tx_count) + compact_size(0) + b"".join(outputs)
 
 
 def _counted(items: Sequence[bytes]) -> bytes:
     return compact_size(len(items)) + b"".join(items)
 
 
-def _describe_output(raw: bytes, describer: Describer) -> Facts:
-    coin = Coin.parse(raw)
-    return {"value": amount(coin.amount), "scriptPubKey": describer.script(coin.script_pubkey)}
+def _describe_output(coin: bytes, describer: Describer) -> Facts:
+    return {"value": amount(amount_of(coin)), "scriptPubKey": describer.script(script_of(coin))}
 
 
 def _run_of_blocks(ask: _Ask, parts: list[str], usage: str) -> Sequence[Entry]:
