@@ -20,7 +20,6 @@ from p2p.eviction import inbound_to_evict
 from p2p.peer import ConnectionType, Peer
 from p2p.permissions import Binding, Permission
 from p2p.transport import Transport, V1Transport
-from p2p.transport_v2 import V2Transport
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +88,11 @@ class Swarm:
         for peer in [] if active else self.connected():
             peer.drop(Disconnect("networking was switched off"))
 
+    def _v2(self, initiating: bool, padded: bool = False) -> Transport:
+        from p2p.transport_v2 import V2Transport  # loads cryptography, which a node without peers never needs
+
+        return V2Transport(self._magic, initiating, padded=padded)
+
     async def keep_time(self) -> None:
         while True:
             await trio.sleep(TICK)
@@ -112,7 +116,7 @@ class Swarm:
         peer = self.engine.connect(address, ConnectionType.INBOUND, permissions)
         peer.via_onion = onion
         v2 = options.v2_transport
-        await self._talk(peer, stream, V2Transport(self._magic, False) if v2 else V1Transport(self._magic))
+        await self._talk(peer, stream, self._v2(False) if v2 else V1Transport(self._magic))
 
     async def _accept_socket(self, binding: Binding | None, stream: trio.SocketStream) -> None:
         if ends := _ends(stream):
@@ -155,7 +159,7 @@ class Swarm:
         """
         if v2 and self.engine.options.v2_transport:
             # Only the operator can name a peer of the wrong network, and should hear of it at once.
-            transport = V2Transport(self._magic, True, padded=connection_type is ConnectionType.NAMED)
+            transport = self._v2(True, padded=connection_type is ConnectionType.NAMED)
             peer = await self._call(address, connection_type, transport, on_dialled)
             if peer.bytes_received or (from_book and self.engine.bans.shuns(address)):
                 return peer

@@ -19,7 +19,7 @@ NETWORKING = {"trio", "construct", "cryptography"}
         ("cli.main cli.rpc cli.running", {*NETWORKING, "plyvel", "coincurve"}),
         ("cli.importing cli.session chain.importing", NETWORKING),
         ("chain.service", {*NETWORKING, "click", "plyvel"}),
-        ("cli.daemon cli.serving node.assembly node.web.server", set()),
+        ("cli.daemon cli.serving node.assembly node.web.server", {"cryptography"}),
     ],
     ids=["rpc", "import", "worker", "t4noded"],
 )
