@@ -6,6 +6,7 @@ A figure is the least of several runs, in which the two sides take turns. CPU ti
 import resource
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -74,6 +75,12 @@ def without_chain(scratch: Path) -> Iterator[Case]:
             client.call("generatetodescriptor", count, "raw(51)")
 
     new, bitcoind = scratch / "new", find_bitcoind()
+    for libraries in ("sys", "click", "click, trio"):
+        yield (
+            f"The floor: `python -c 'import {libraries}'`",
+            job(sys.executable, "-c", f"import {libraries}"),
+            None,
+        )
     yield "`--version`", job(T4NODE, "--version"), job(bitcoind, "-version", f"-datadir={scratch}")
     yield "`--help`", job(T4NODE, "--help"), job(bitcoind, "-help", f"-datadir={scratch}")
     yield "`run`: start, mine 101 blocks, stop", lambda: mine(ours, 101), lambda: mine(cores, 101)

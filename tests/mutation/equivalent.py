@@ -23,8 +23,16 @@ _BY_FUNCTION = {
             "the library zeroes a signature that does not parse, and that verifies nothing"
         ),
     },
-    "script/interpreter.py run_instructions": {"shifted to opcode >= OP_PUSHDATA1": SHORTCUT},
-    "script/program.py split": {"shifted to pos <= long_run_at": SHORTCUT},
+    "script/interpreter.py run_instructions": {
+        "shifted to opcode >= OP_PUSHDATA1": SHORTCUT,
+        "ignores opcode > OP_PUSHDATA1": SHORTCUT,
+    },
+    "script/program.py split": {
+        "shifted to pos <= long_run_at": SHORTCUT,
+        "takes pos < long_run_at as True": SHORTCUT,
+        "takes pos < long_run_at as False": SHORTCUT,
+        "ignores not opcode": SHORTCUT,
+    },
     "script/numbers.py encode_number": {
         "shifted to n <= 0": "zero has been dealt with",
     },
