@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from p2p.address import Address, Subnet, parse_subnet
 
 
-class Permission(enum.Flag):
+# Without KEEP, early releases of Python 3.11 drop from a union each bit that has no name of its own.
+class Permission(enum.Flag, boundary=enum.KEEP):
     """Test with `in`, as in `Permission.DOWNLOAD in peer.permissions`: two of them imply another."""
 
     NONE = 0
