@@ -104,6 +104,7 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed $(addprefix --btclib ,$(BTCLIB)) $(ONLY)
 	$(if $(ONLY),,$(BIN)/python -m benchmarks.pool)
 	$(if $(ONLY),,$(BIN)/python -m benchmarks.mining)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.rpc)
 
 worst: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.worst $(ONLY)

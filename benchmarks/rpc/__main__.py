@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks.rpc import chain, offline, peers, pool
+from benchmarks.rpc import chain, floors, offline, peers, pool
 from benchmarks.rpc.timing import Bench, Side
 from benchmarks.running import running_t4node
 from benchmarks.shapes import block_file, blocks_of
@@ -56,6 +56,7 @@ def main(folder: Path, only: str) -> None:
         bench = Bench(ours, cores, only)
         stack.callback(bench.show)
         time_all(bench, raws)
+    floors.show({size: raws[chain.PLACES[size]] for size in ("mixed", "large")})
     if missing := untimed(bench):
         raise click.ClickException(f"no row times {', '.join(missing)}")
 

@@ -42,6 +42,10 @@ async def test_before_and_after_they_have_caught_up(tmp_path, monkeypatch):
             await node.until(lambda: node.indexes.synced)
             ask, block = Local(node).ask, to_hex(OLD.hash)
             assert await ask("getrawtransaction", txid) == SHARED.serialize().hex()
+            with monkeypatch.context() as held:
+                held.setattr(node.chain.view, "read_block", None)  # the index spares the search
+                assert await ask("getrawtransaction", txid, 0, block) == SHARED.serialize().hex()
+            assert (await ask("getrawtransaction", txid, 0, to_hex(FORK.hash)))["code"] == -5
             spent = output | {"spendingtxid": txid, "blockhash": block}
             assert await ask("gettxspendingprevout", [output]) == [spent]
             assert await ask("scanblocks", "start", ["raw(52)"], 3) == {
@@ -73,6 +77,7 @@ def test_after_a_reorganisation_every_answer_is_cores(tmp_path):
             same("getblockfilter", to_hex(block.hash))
             for tx in block.transactions:
                 same("getrawtransaction", to_hex(tx.txid), 1)
+                same("getrawtransaction", to_hex(tx.txid), 1, to_hex(block.hash))
         outputs = [{"txid": SOURCE, "vout": index} for index in range(8)]
         same("gettxspendingprevout", outputs, {"return_spending_tx": True})
         for script in ("51", "52", "53", "55"):

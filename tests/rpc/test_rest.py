@@ -6,12 +6,20 @@ from http.client import HTTPConnection
 
 import pytest
 
+from p2p.address import Address
 from script.hashes import to_hex
-from script.transaction import TxOut, outpoint
+from script.transaction import Transaction, TxIn, TxOut, outpoint
 from tests.support.bitcoind import HOST, needs_bitcoind, running_bitcoind
-from tests.support.forge import BASE, MATURE, mine, raws, spend
+from tests.support.forge import BASE, MATURE, feed, mine, raws, spend
 from tests.support.running import running
 from tests.support.tool_requests import P2WPKH, TXID, p2wsh
+from validator.chain.chain import Chain
+from validator.consensus.networks import REGTEST
+from validator.node.assembly import open_full_node
+from validator.node.rpc.context import Context
+from validator.node.settings import NodeSettings
+from validator.node.web.messages import Request
+from validator.node.web.rest import answer_rest
 
 OPEN = p2wsh(b"\x51")
 MINED = spend(MATURE[0], TxOut(10**8, OPEN), TxOut(10**8, P2WPKH))
@@ -62,6 +70,24 @@ def test_blocks_headers_and_transactions(port):
     assert len(get(port, f"blockfilterheaders/basic/{FIRST}.bin")[1]) == 5 * 32
     assert get(port, f"spenttxouts/{BLOCK}.bin") == (200, b"\x02\x00\x01" + MATURE[0].outputs[0])
     assert get(port, f"block/{TXID}.json") == (404, f"{TXID} not found\r\n".encode())
+
+
+async def test_spent_outputs_are_listed_by_transaction_with_those_of_the_same_block(tmp_path):
+    inputs = [TxIn(outpoint(MINED.txid, 0), witness=[b"\x51"]), TxIn(outpoint(MATURE[1].txid, 0))]
+    block = mine(BASE, MINED, Transaction.build(inputs, [TxOut(1, OPEN)]))
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, block.line())
+        async with open_full_node(chain, NodeSettings(REGTEST, tmp_path)) as node:
+
+            async def body(name, form):
+                request = Request("GET", f"/rest/spenttxouts/{to_hex(name)}.{form}", {}, Address(HOST, 0))
+                return (await answer_rest(request, Context(node, {}))).body
+
+            spent = [MATURE[0].outputs[0], b"\x02", MINED.outputs[0], MATURE[1].outputs[0]]
+            assert await body(block.hash, "bin") == b"\x03\x00\x01" + b"".join(spent)
+            listed = json.loads(await body(block.hash, "json"))
+            assert [[each["value"] for each in coins] for coins in listed] == [[], [50], [1, 50]]
+            assert await body(BASE.hash, "bin") == b"\x01\x00" and await body(BASE.hash, "json") == b"[[]]\n"
 
 
 def test_unspent_outputs_with_and_without_the_mempool(port):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import add
 from typing import NamedTuple
 
 import trio
@@ -38,8 +39,7 @@ class _Tree(NamedTuple):
         levels = [txids]
         marked = [{place for place, txid in enumerate(txids) if txid in wanted}]
         while len(level := levels[-1]) > 1:
-            pairs = zip(level[::2], [*level[1::2], level[-1]], strict=False)
-            levels.append([hash256(left + right) for left, right in pairs])
+            levels.append(list(map(hash256, map(add, level[::2], [*level[1::2], level[-1]]))))
             marked.append({place // 2 for place in marked[-1]})
         hashes, bits, pending = [], list[bool](), [(len(levels) - 1, 0)]
         while pending:

@@ -183,14 +183,19 @@ async def _attempt(call: Call, context: Context, params: list[Any] | dict[str, A
 
 
 async def _unless(hung_up: HungUp, attempt: Callable[[], Awaitable[Any]]) -> Any:
+    """Most attempts end without ever waiting. The watch has not begun then, and needs no cancelling."""
     outcome: Any = RpcError(ErrorCode.MISC, "The caller hung up")
+    is_done = is_watching = False
     async with trio.open_nursery() as nursery:
 
         async def watch() -> None:
-            await hung_up()
-            nursery.cancel_scope.cancel()
+            nonlocal is_watching
+            if is_watching := not is_done:
+                await hung_up()
+                nursery.cancel_scope.cancel()
 
         nursery.start_soon(watch)
-        outcome = await attempt()
-        nursery.cancel_scope.cancel()
+        outcome, is_done = await attempt(), True
+        if is_watching:
+            nursery.cancel_scope.cancel()
     return outcome

@@ -40,8 +40,9 @@ async def _tip_once(context: Context, is_awaited: Callable[[Entry], bool], milli
     node, view = context.node, context.view
     if integer(milliseconds) < 0:
         raise RpcError(ErrorCode.MISC, "Negative timeout")
-    with trio.move_on_after(milliseconds / 1000 or inf):
-        await node.until(lambda: is_awaited(view.tip) or node.stop_requested)
+    if not is_awaited(view.tip):
+        with trio.move_on_after(milliseconds / 1000 or inf):
+            await node.until(lambda: is_awaited(view.tip) or node.stop_requested)
     return {"hash": to_hex(view.tip.hash), "height": view.tip.height}
 
 
