@@ -143,6 +143,7 @@ class BatchVerifier(Verifier):
         scalars = b"".join([(scalar % ORDER).to_bytes(32) for scalar in shared.values()])
         points, on_curve = parse([*own, *shared])
         count = len(own)
+        del own, shared, claims, multipliers  # the sum needs as much memory again
         return bool(on_curve.all()) and sum_is_zero(
             (points[:count], random[: 16 * count]), (nonces, random[16 * count :]), (points[count:], scalars)
         )

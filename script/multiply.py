@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from script.points import Points, add_runs, with_negations
 
 _BITS = 256
-_WIDEST = 15  # so that a digit fits in 16 bits, which numpy sorts in linear time
+_NARROWEST, _WIDEST = 5, 15  # a digit must fit in 16 bits, which numpy sorts in linear time
+_MOST_IN_A_BUCKET = 90  # on average; a bucket costs ten additions, and this balances that against the windows
 
+Digits = NDArray[np.signedinteger]
 Group = tuple[Points, bytes]  # points and their big-endian scalars, of one width, end to end
 
 
@@ -45,7 +47,7 @@ def _scalar_bytes(groups: Sequence[Group]) -> NDArray[np.uint8]:
     return rows
 
 
-def _windows(rows: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.int32]]]:
+def _windows(rows: NDArray[np.uint8]) -> Iterator[tuple[int, Digits]]:
     """From the lowest up, each window's width and digits, which are at most 2**(width - 1) either way.
 
     A window whose top bit is set counts as 2**width less, and the next window makes up for it by adding that
@@ -54,15 +56,15 @@ def _windows(rows: NDArray[np.uint8]) -> Iterator[tuple[int, NDArray[np.int32]]]
     position, carry = 0, np.zeros(rows.shape[1], np.int32)
     while position <= _BITS:
         low, middle, high = rows[position // 8 :][:3].astype(np.int32)
-        # A bucket costs as much as a dozen additions, which makes about 64 points to a bucket the cheapest.
-        width = min(max(int(np.count_nonzero(middle)).bit_length() - 5, 4), _WIDEST)
+        count = int(np.count_nonzero(low))  # about how many scalars reach this far
+        width = min(max((count // _MOST_IN_A_BUCKET).bit_length() + 1, _NARROWEST), _WIDEST)
         bits = (low | middle << 8 | high << 16) >> position % 8 & (1 << width) - 1
         top = bits >> width - 1
         yield width, bits - (top << width) + carry
         position, carry = position + width, top
 
 
-def _buckets(signed: Points, digits: NDArray[np.int32]) -> tuple[Points, NDArray[np.intp]]:
+def _buckets(signed: Points, digits: Digits) -> tuple[Points, Digits]:
     """The buckets of one window that are not the point at infinity, and the digit of each."""
     members = np.flatnonzero(digits)
     digits_of_members = digits[members]

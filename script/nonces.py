@@ -7,9 +7,9 @@ multiplication gives the sum of their R, and a search finds the signs that make 
 Nothing here is a verdict, since forgeries can be made to have the right sum. The batch decides.
 
 A wrong guess would fail a batch of valid signatures, and so cost the time of running its scripts again. We
-therefore try every choice of signs, and guess only where exactly one fits, which for valid signatures is the
-true one. Any other group is left to single checks: it may hold a forgery, nonces that cancel, or an R whose
-x is r plus the group order. That costs at most the search, which is cheaper than the single checks are.
+therefore try every choice of signs, and guess only where exactly one fits. Any other group is left to single
+checks: it may hold a forgery, nonces that cancel, or an R whose x is r plus the group order. The worst that
+such a group does is to waste its search, which takes less time than its single checks.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

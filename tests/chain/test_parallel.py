@@ -6,7 +6,7 @@ from script import batch
 from script.errors import ScriptErrorCode
 from script.transaction import Transaction, TxIn, TxOut, outpoint
 from tests.support.forge import ANYONE, BASE, MATURE, assert_at, feed, mine, spend
-from validator.chain import pipeline
+from validator.chain import examiner, pipeline
 from validator.chain.chain import Chain
 from validator.chain.events import Connected, Rejected
 from validator.consensus.networks import REGTEST
@@ -107,3 +107,22 @@ def test_a_batch_that_spans_blocks_condemns_only_the_block_with_the_forgery(tmp_
         feed(chain, good.line()[-10:])
         assert_at(chain, good)
         assert True in sums
+
+
+@pytest.mark.parametrize("script_type", [ScriptType.P2WPKH, ScriptType.P2PKH])
+def test_a_deferred_ecdsa_forgery_gets_the_rejection_of_a_single_check(tmp_path, monkeypatch, script_type):
+    sums, real = [], batch.BatchVerifier._sum_is_zero
+    monkeypatch.setattr(batch.BatchVerifier, "_sum_is_zero", lambda self: sums.append(real(self)) or sums[-1])
+    monkeypatch.setattr(examiner, "BatchVerifier", lambda: batch.BatchVerifier(min_batch=1))
+    lock = new_lock(SIGNER, script_type)
+    funding = spend(MATURE[0], *[TxOut(1, lock.script_pubkey)] * 12)
+    coins = [OwnCoin(outpoint(funding.txid, n), 1, lock) for n in range(12)]
+    parent = mine(BASE, funding)
+    bad, good = mine(parent, signed(coins, forge=9)), mine(parent, signed(coins))
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, parent.line())
+        rejections, _ = run(chain, [bad])
+        assert [(r.input_index, r.script_error) for r in rejections] == [(9, ScriptErrorCode.EVAL_FALSE)]
+        feed(chain, [good])
+        assert_at(chain, good)
+    assert sums == [False, True]

@@ -28,7 +28,7 @@ from validator.consensus.networks import Network
 from validator.consensus.rejection import Rejection
 
 # Deferred checks are settled on reaching any of these.
-MAX_DEFERRED_CHECKS = 24_000
+MAX_DEFERRED_CHECKS = 36_000  # more would be a little cheaper, at about 1.5 kB each
 MAX_UNSETTLED_BYTES = 16 << 20  # of blocks; the pipeline bounds their coins
 MAX_UNSETTLED_BLOCKS = 2000
 
