@@ -11,7 +11,8 @@ from tests.chain.test_receipts import COINS, FAILED, FUNDED, coins_of, signed
 from tests.support.forge import ANYONE, BASE, MATURE, assert_at, feed, mine, spend
 from validator.chain.chain import Chain
 from validator.chain.examined import examine, examine_ahead
-from validator.chain.jobs import SMALL_BYTES, Verify
+from validator.chain.jobs import SMALL_BYTES, Run, Verify
+from validator.chain.rechecking import recheck
 from validator.chain.submit import submit_block
 from validator.chain.trial import try_block
 from validator.consensus.blocks import Position
@@ -41,6 +42,26 @@ def test_only_scripts_that_have_not_passed_take_a_small_block_to_a_worker(tmp_pa
         assert submit_block(chain, last.raw) is None
         assert orders == [Verify, Verify]
         assert_at(chain, last)
+
+
+def test_a_small_trial_recheck_or_reorganisation_needs_a_worker_only_for_scripts(tmp_path, monkeypatch):
+    with Chain(tmp_path, REGTEST, workers=1) as chain:
+        empty = mine(FUNDED)
+        feed(chain, empty.line())
+        orders, send, tip = [], chain.workers[0].send, chain.tip
+        monkeypatch.setattr(chain.workers[0], "send", lambda order: (orders.append(type(order)), send(order)))
+        chain.wait_for(try_block(chain, mine(empty).raw))
+        chain.wait_for(recheck(chain, tip, with_spending=True))
+        for change, reached in ((chain.invalidate, FUNDED), (chain.reconsider, empty)):
+            change(tip)
+            chain.settle()
+            assert chain.tip.hash == reached.hash
+        assert not orders
+
+        chain.wait_for(recheck(chain, tip.parent, with_spending=True))
+        with pytest.raises(Rejection, match=FAILED):
+            chain.wait_for(try_block(chain, mine(empty, signed(COINS, forge=1)).raw))
+        assert orders == [Run, Run]
 
 
 def test_a_block_is_parsed_once_for_a_trial_and_once_for_its_submission(tmp_path, monkeypatch):

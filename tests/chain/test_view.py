@@ -5,6 +5,7 @@ import pytest
 from script.block import Block
 from script.transaction import TxOut, outpoint
 from tests.support.forge import ANYONE, BASE, MATURE, assert_at, churn, extend, feed, mine, spend
+from validator.chain import jobs
 from validator.chain.chain import Chain
 from validator.chain.contents import Need
 from validator.chain.events import Connected, Disconnected, Settled
@@ -42,7 +43,8 @@ def chain(tmp_path):
         yield chain
 
 
-def test_the_main_process_parses_no_block(tmp_path, monkeypatch):
+def test_the_main_process_parses_no_block_but_a_small_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "SMALL_BYTES", 100)
     heard = []
 
     def hear(event):

@@ -108,6 +108,11 @@ Order = Parse | SomeCoins | Verify | Hurry | Run
 JobReply = Parsed | Verified
 
 
+def is_small(size: int) -> bool:
+    """The main process may as well parse this many bytes itself."""
+    return size <= SMALL_BYTES
+
+
 def without_frames(error: _Error) -> _Error:
     """An error that outlives its handler would keep every frame that it passed through, and their blocks."""
     error.__context__ = error.__cause__ = None

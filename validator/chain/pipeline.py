@@ -17,7 +17,6 @@ from script.coin import height_of
 from validator.chain.jobs import (
     BLOCK_OVERHEAD,
     JOB_BYTES,
-    SMALL_BYTES,
     Finding,
     Hurry,
     Parse,
@@ -26,6 +25,7 @@ from validator.chain.jobs import (
     Spending,
     Summary,
     Verify,
+    is_small,
 )
 from validator.chain.tree import Entry, HeaderTree
 from validator.chain.workers import LocalWorker, Worker
@@ -123,8 +123,8 @@ class Pipeline:
                 load += body.load
             if not bodies:
                 return
-            is_small = len(bodies) == 1 and len(bodies[0].raw) <= SMALL_BYTES
-            if is_small and bodies[0].is_awaited and self.empty and worker.filenos():
+            comes_alone = len(bodies) == 1 and self.empty and (bodies[0].is_awaited or bodies[0].is_read_back)
+            if comes_alone and is_small(len(bodies[0].raw)) and worker.filenos():
                 worker = self._local = self._local or LocalWorker(self._tree.network)
             job = next(self._ids)
             self._charge(worker, job, load)
@@ -185,7 +185,7 @@ class Pipeline:
         """Send shares of the block to any helpers, and return the owner's if it has one."""
         summary, size = ticket.summary, sum(map(len, filter(None, ticket.coins)))
         keepers, helpers = [owner], []
-        if owner is self._local and len(ticket.receipts) < summary.tx_count - 1:
+        if owner is self._local and not all(place in ticket.receipts for place in range(1, summary.tx_count)):
             # However small the block, scripts that have not passed before may take seconds.
             keepers, helpers = [], [min(self._workers, key=lambda worker: worker.load)]
         elif summary.input_count * (1 - len(ticket.receipts) / summary.tx_count) >= SPLIT_INPUTS:

@@ -11,6 +11,7 @@ from script.hashes import to_hex
 from storage.errors import Damaged
 from validator.chain.chain import Chain
 from validator.chain.examined import examine, examine_ahead
+from validator.chain.jobs import is_small
 from validator.chain.pipeline import times_before
 from validator.chain.tasks import Task
 from validator.chain.tree import Entry
@@ -47,9 +48,11 @@ def recheck(chain: Chain, entry: Entry, with_spending: bool) -> Task[Rechecked]:
             times = times_before(
                 found.effects, coins, entry.height, lambda height: view.ancestor(entry, height)
             )
-            return chain.delegate(_spend, raw, position, network, coins, times).then(lambda _: Task.of(found))
+            is_quick = is_small(len(raw)) and not found.inputs
+            spent = chain.delegate(_spend, raw, position, network, coins, times, unless=is_quick)
+            return spent.then(lambda _: found)
 
-        return chain.delegate(_examine, raw, position, network).then(find_coins)
+        return chain.delegate(_examine, raw, position, network, unless=is_small(len(raw))).then(find_coins)
 
     return Task.of(None).then(begin)
 
@@ -63,7 +66,7 @@ def describe_failure(entry: Entry, failure: Rejection | Damaged) -> dict[str, ob
     return {"failure": where | {"reason": "damaged", "detail": str(failure)}, "message": str(failure)}
 
 
-# The rest runs in a worker.
+# The rest runs in a worker, unless it is quick.
 
 
 def _examine(raw: bytes, position: Position, network: Network) -> Rechecked:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from script.block import Block
 from storage.errors import Damaged
 from validator.chain.contents import Outline, outline
-from validator.chain.jobs import BLOCK_OVERHEAD, JOB_BYTES
+from validator.chain.jobs import BLOCK_OVERHEAD, JOB_BYTES, is_small
 from validator.chain.tasks import Task, Tasks
 from validator.chain.tree import Entry
 from validator.chain.view import TipView
@@ -39,7 +39,8 @@ class Rewind:
     def take(self) -> TakenApart | None:
         """The tip's parts, if they are there."""
         while len(self._ahead) < TASKS_AHEAD and (blocks := self._read_job()):
-            self._ahead.append(self._tasks.delegate(_take_apart, blocks, self._needs))
+            load = sum([len(raw) + BLOCK_OVERHEAD for raw, _ in blocks])
+            self._ahead.append(self._tasks.delegate(_take_apart, blocks, self._needs, unless=is_small(load)))
         if not self._ready and self._ahead and self._ahead[0].done:
             self._ready += self._ahead.popleft().result()
         return self._ready.popleft() if self._ready else None

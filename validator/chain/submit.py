@@ -8,7 +8,7 @@ from script.block import Block, block_hash, parent_hash_of
 from validator.chain.chain import Chain
 from validator.chain.events import Connected, Event, Rejected
 from validator.chain.examined import examine_ahead
-from validator.chain.jobs import SMALL_BYTES, without_frames
+from validator.chain.jobs import is_small, without_frames
 from validator.chain.tasks import Task
 from validator.chain.tree import Entry
 from validator.consensus.blocks import Position, check_block, witness_commitment
@@ -38,8 +38,7 @@ class Submission:
         else:
             parent = chain.tree.get(parent_hash_of(raw))
             position = Position(parent.height + 1, parent.median_time()) if parent else None
-            run = chain.delegate if len(raw) > SMALL_BYTES else Task.at_once
-            screened = run(_screen, raw, position, chain.network)
+            screened = chain.delegate(_screen, raw, position, chain.network, unless=is_small(len(raw)))
         self.offered: Task[Entry | None] = screened.then(partial(self._offer, raw))
 
     def _offer(self, raw: bytes, screened: _Screened) -> Entry | None:

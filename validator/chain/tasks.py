@@ -26,13 +26,6 @@ class Task(Generic[Value]):
         task.finish(Returned(value, None))
         return task
 
-    @staticmethod
-    def at_once(function: Callable[..., Next], *arguments: object) -> "Task[Next]":
-        """One that this process does here and now."""
-        task: Task[Next] = Task()
-        task.finish(Run(function, arguments).outcome())
-        return task
-
     @property
     def done(self) -> bool:
         return self._returned is not None
@@ -80,17 +73,21 @@ class Tasks:
     def __init__(self, workers: Sequence[Worker]) -> None:
         self._owed: dict[Worker, deque[Task[Any]]] = {worker: deque() for worker in workers}
 
-    def delegate(self, function: Callable[..., Value], *arguments: object) -> Task[Value]:
+    def delegate(
+        self, function: Callable[..., Value], *arguments: object, unless: bool = False
+    ) -> Task[Value]:
         """Call a module-level function that does no I/O. Its arguments and result must suit `pickle`.
 
-        Blocks that reach the worker later wait for it, so keep it short, and keep few under way.
+        Blocks that reach the worker later wait for it, so keep it short, and keep few under way. Set
+        `unless` for a call that is quicker than the trip, and it is made here and now.
         """
-        worker = min(self._owed, key=lambda worker: (len(self._owed[worker]), worker.load))
-        if isinstance(worker, InlineWorker):
-            return Task.at_once(function, *arguments)
         task: Task[Value] = Task()
-        worker.send(Run(function, arguments))
-        self._owed[worker].append(task)
+        worker = min(self._owed, key=lambda worker: (len(self._owed[worker]), worker.load))
+        if unless or isinstance(worker, InlineWorker):
+            task.finish(Run(function, arguments).outcome())
+        else:
+            worker.send(Run(function, arguments))
+            self._owed[worker].append(task)
         return task
 
     def deliver(self) -> None:

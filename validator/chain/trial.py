@@ -7,7 +7,7 @@ from script.block import Block, Header
 from script.curve import Verifier
 from validator.chain.chain import Chain
 from validator.chain.examined import examine, examine_ahead
-from validator.chain.jobs import without_frames
+from validator.chain.jobs import is_small, without_frames
 from validator.chain.pipeline import times_before
 from validator.chain.scripts import honoured
 from validator.chain.tasks import Task
@@ -42,16 +42,18 @@ def try_block(chain: Chain, raw: bytes) -> Task[None]:
         unspent = {point: chain.coin(point) for point in effects.spends}
         coins = [unspent.pop(point, None) for point in effects.spends]  # a second spend finds none
         times = times_before(effects, coins, position.height, chain.active.__getitem__)
-        return chain.delegate(_spend, raw, position, network, coins, times, chain.scripts.receipts(wtxids))
+        receipts = chain.scripts.receipts(wtxids)
+        is_quick = is_small(len(raw)) and receipts.keys() >= set(range(1, len(wtxids)))  # no script to run
+        return chain.delegate(_spend, raw, position, network, coins, times, receipts, unless=is_quick)
 
-    return chain.delegate(_inspect, raw, position, network).then(find_coins)
+    return chain.delegate(_inspect, raw, position, network, unless=is_small(len(raw))).then(find_coins)
 
 
 def _is_not_on_the_tip() -> Rejection:
     return Rejection("inconclusive-not-best-prevblk", "its parent is not the tip", RejectionKind.TOO_EARLY)
 
 
-# The rest runs in a worker.
+# The rest runs in a worker, unless it is quick.
 
 
 def _fail_once_decoded(raw: bytes) -> None:
