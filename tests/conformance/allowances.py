@@ -16,7 +16,7 @@ from unittest import mock
 
 SET_INTERFACE_FLAGS = 0x8914  # SIOCSIFFLAGS
 UP_AND_RUNNING = 0x41
-LOG_PAUSE = 0.5
+LOG_PAUSE, LONGEST_LOG_PAUSE = 0.5, 3
 
 
 def bring_up_loopback():
@@ -25,12 +25,15 @@ def bring_up_loopback():
 
 
 def allow_other_log_lines(node_class):
-    """A test may be waiting for the line, and not only checking it, so a pause takes its place."""
+    """A test may be waiting for the line, and not only checking it, so a pause takes its place.
+
+    One that says how long it would wait for the line gets that time, up to a limit.
+    """
 
     @contextmanager
-    def pause(*arguments, **keywords):
+    def pause(*arguments, timeout=0, **keywords):
         yield
-        time.sleep(LOG_PAUSE)
+        time.sleep(max(LOG_PAUSE, min(timeout, LONGEST_LOG_PAUSE)))
 
     node_class.assert_debug_log = node_class.busy_wait_for_debug_log = pause
 

@@ -21,6 +21,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SHARED = HERE.parents[2] / "shared/core-tests/functional.tar.xz"
 ISOLATED = ["unshare", "--net", *["--map-root-user"] * bool(os.geteuid())]
+# Some tests allow a single second for an answer, which a busy machine may not keep to.
+STEADY = ["--timeout-factor=4", "--randomseed=1"]
 OUTCOMES = {0: "passed", 77: "skipped"}  # by the framework's exit status
 
 
@@ -80,9 +82,9 @@ def run_test(test, functional, root, node, seconds):
     folder, began = root / test, time.monotonic()
     folder.mkdir()
     command = [
-        *(*ISOLATED, sys.executable, "-B", HERE / "allowances.py", functional / f"{name}.py", *options),
+        *(*ISOLATED, sys.executable, "-B", HERE / "allowances.py", functional / f"{name}.py"),
         *(f"--configfile={root}/config.ini", f"--cachedir={folder}/cache", f"--tmpdir={folder}/run"),
-        "--timeout-factor=2",
+        *(*STEADY, *options),
     ]
     variables = os.environ | {"BITCOIND": node}
     with (

@@ -15,7 +15,8 @@ FRAMEWORK = {
 }
 TESTS = {
     "good": (
-        "import socket\n"
+        "import socket, sys\n"
+        "assert '--randomseed=1' in sys.argv\n"
         "from test_framework.test_node import TestNode\n"
         "assert [name for _, name in socket.if_nameindex() if name.startswith(('eth', 'en', 'wl'))] == []\n"
         "socket.create_server(('127.0.0.1', 0)).close()\n"
