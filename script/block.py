@@ -50,8 +50,9 @@ class Block:
         """The block at the start of `data`. Like Core, this ignores whatever follows it."""
         header = Header.parse(data)
         base_size = size = read_compact_size(data, HEADER_SIZE)[1]
-        transactions = list(read_transactions(data, with_ids))
-        for tx in transactions:
+        transactions = []
+        for tx in read_transactions(data, with_ids):
+            transactions.append(tx)
             size += tx.size
             base_size += tx.base_size
         return Block(header, block_hash(data), transactions, base_size, size)

@@ -28,6 +28,7 @@ _tap_sighash: Final = tagged_hash("TapSighash")
 _pack_segwit_tail: Final = struct.Struct("<qI32sII").pack
 _pack_taproot_head: Final = struct.Struct("<xBII").pack  # the pad byte is the epoch
 _pack_taproot_input: Final = struct.Struct("<BI").pack
+_pack_leaf_extension: Final = struct.Struct("<32sxI").pack  # the pad byte is the key version
 _FEW_SEQUENCES: Final = 32
 
 
@@ -176,13 +177,9 @@ class SignatureHasher:
             this = bytes([spend_type]) + tx.outpoints[index] + spent + pack_u32(tx.sequences[index])
         else:
             this = _pack_taproot_input(spend_type, index)
-        if annex_hash:
-            this += annex_hash
-        if is_single:
-            this += self._output_hash(index)
-        if leaf_hash:
-            this += leaf_hash + b"\x00" + pack_u32(codeseparator)
-        return finish(self._taproot_start + this)
+        output = self._output_hash(index) if is_single else b""
+        extension = _pack_leaf_extension(leaf_hash, codeseparator) if leaf_hash else b""
+        return finish(b"".join((self._taproot_start, this, annex_hash, output, extension)))
 
     def _start_taproot(self, hash_type: int) -> None:
         outpoints, outputs, sequences, _ = self._lists or self._hash_lists()

@@ -36,7 +36,7 @@ class TxOut(NamedTuple):
     script_pubkey: bytes
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, init=False)  # mypyc would leave a generated `__init__` to the interpreter
 class Transaction:
     """Inputs and outputs are held as one list a field, which spares an object for each of them.
 
@@ -56,6 +56,28 @@ class Transaction:
     wtxid: bytes
     base_size: int  # without witnesses
     size: int
+
+    def __init__(
+        self,
+        version: int,
+        outpoints: list[bytes],
+        script_sigs: list[bytes],
+        sequences: list[int],
+        witnesses: list[Sequence[bytes]],
+        amounts: list[int],
+        script_pubkeys: list[bytes],
+        locktime: int,
+        outputs: list[bytes],
+        txid: bytes,
+        wtxid: bytes,
+        base_size: int,
+        size: int,
+    ) -> None:
+        self.version, self.locktime, self.sequences = version, locktime, sequences
+        self.outpoints, self.script_sigs, self.witnesses = outpoints, script_sigs, witnesses
+        self.amounts, self.script_pubkeys, self.outputs = amounts, script_pubkeys, outputs
+        self.txid, self.wtxid = txid, wtxid
+        self.base_size, self.size = base_size, size
 
     @staticmethod
     def parse(data: bytes) -> "Transaction":
@@ -146,6 +168,7 @@ def read_transaction(data: bytes, start: int, with_ids: bool = True) -> Transact
     """
     outpoints, script_sigs, sequences, amounts, script_pubkeys, outputs = [], [], [], [], [], []
     witnesses: list[Sequence[bytes]]
+    flag: int
     count: int
     size: int
     try:

@@ -35,12 +35,13 @@ def block_effects(block: Block, height: int) -> tuple[Effects, list[bytes | None
     origin, later_origin = pack_origin(height, is_coinbase=True), pack_origin(height, is_coinbase=False)
     for tx in block.transactions:
         if origin is later_origin:
-            for point, sequence in zip(tx.outpoints, tx.sequences, strict=False):
+            for index, point in enumerate(tx.outpoints):
                 coin = created.pop(point, None)
                 own_coins.append(coin)
                 if coin:
                     transient.append(point)
                     continue
+                sequence = tx.sequences[index]
                 if sequence < SEQUENCE_DISABLE and sequence & SEQUENCE_IS_TIME:
                     time_locked.append(len(spends))
                 spends.append(point)

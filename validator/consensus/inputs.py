@@ -84,7 +84,7 @@ def check_inputs(tx: Transaction, coins: Sequence[bytes | None], height: int) ->
     """Core's CheckTxInputs, for a transaction that has passed `check_transaction`, in a block at `height`."""
     found = spends_existing_coins(tx, coins)
     amounts = spends_mature_coins_in_range(found, height)
-    return Funding(pays_a_fee(tx, amounts), amounts, list(map(script_of, found)))
+    return Funding(pays_a_fee(tx, amounts), amounts, [script_of(coin) for coin in found])
 
 
 def relative_locks(tx: Transaction, coins: Sequence[bytes], time_before: TimeBefore) -> list[RelativeLock]:

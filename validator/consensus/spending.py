@@ -105,7 +105,8 @@ def check_spending(
     machine = Machine(script_flags_for(block.hash, height, network), verifier)
     fees, cost, start, time_before = 0, legacy_costs[0], 0, times_before.__getitem__
     waiting = WaitingInputs(share)
-    for tx_index, tx in enumerate(block.transactions[1:], 1):
+    for tx_index in range(1, len(block.transactions)):
+        tx = block.transactions[tx_index]
         end = start + len(tx.outpoints)
         spent = coins[start:end]
         try:
