@@ -17,6 +17,7 @@ _ALONE: Final = [bytes([opcode]) for opcode in range(256)]
 _find_sigop: Final = re.compile(rb"[\xac-\xaf]").search
 _find_data_push: Final = re.compile(rb"[\x01-\x4e]").search
 _LONG_RUN: Final = 24  # after this many opcodes without data, a search for the next push pays
+_WITNESS_VERSIONS: Final = bytes([op.OP_0, *range(OP_1, OP_16 + 1)])
 _SIGOPS: Final = range(OP_CHECKSIG, OP_CHECKMULTISIGVERIFY + 1)
 
 
@@ -84,7 +85,7 @@ def is_p2sh(script: bytes) -> bool:
 def is_witness_program(script: bytes) -> bool:
     """A version opcode, then one direct push of 2 to 40 bytes."""
     size = len(script)
-    return 4 <= size <= 42 and script[1] + 2 == size and (script[0] == 0 or OP_1 <= script[0] <= OP_16)
+    return size >= 4 and size <= 42 and script[1] + 2 == size and script[0] in _WITNESS_VERSIONS
 
 
 def count_sigops(script: bytes, accurate: bool = False) -> int:

@@ -140,14 +140,14 @@ def _verify_p2wsh(m: Machine, script_hash: bytes, stack: Stack) -> None:
 def _verify_taproot(m: Machine, output_key: bytes, witness: Sequence[bytes]) -> None:
     if not witness:
         raise ScriptError(ScriptErrorCode.WITNESS_PROGRAM_WITNESS_EMPTY)
-    stack = list(witness)
-    has_annex = len(stack) > 1 and stack[-1].startswith(taproot.ANNEX_TAG)
-    m.annex_hash = sha256(with_length(stack.pop())) if has_annex else b""
-    if len(stack) == 1:
-        require_schnorr(m, stack[0], output_key)
+    count, m.annex_hash = len(witness), b""
+    if count > 1 and witness[-1][:1] == taproot.ANNEX_TAG:
+        count, m.annex_hash = count - 1, sha256(with_length(witness[-1]))
+    if count == 1:
+        require_schnorr(m, witness[0], output_key)
         return
 
-    control, script = stack.pop(), stack.pop()
+    stack, script, control = list(witness[: count - 2]), witness[count - 2], witness[count - 1]
     if not taproot.is_control_size(len(control)):
         raise ScriptError(ScriptErrorCode.TAPROOT_WRONG_CONTROL_SIZE)
     leaf = taproot.read_leaf(script, control)

@@ -86,14 +86,17 @@ class Examiner:
         for spending in order.spendings:
             block = spending.block
             kept = job[block] if isinstance(block, int) else self._examine(*block)
-            coins = self._coins.pop(spending.ticket, spending.coins)
-            spending = spending._replace(block=(kept.raw, kept.examined.position), coins=coins)
+            if spending.ticket in self._coins:
+                spending = spending._replace(coins=self._coins.pop(spending.ticket))
             finding = self._judge(kept, spending, self._batch)
-            self._unsettled.append((finding, spending))
+            if not self._batch.pending:  # it rests on nothing, and no earlier finding is waiting
+                findings.append(finding)
+                continue
+            self._unsettled.append((finding, spending._replace(block=(kept.raw, kept.examined.position))))
             self._unsettled_bytes += len(kept.raw)
             if (
                 finding.rejection
-                or not 0 < self._batch.pending < MAX_DEFERRED_CHECKS
+                or self._batch.pending >= MAX_DEFERRED_CHECKS
                 or self._unsettled_bytes >= MAX_UNSETTLED_BYTES
                 or len(self._unsettled) >= MAX_UNSETTLED_BLOCKS
             ):

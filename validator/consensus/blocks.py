@@ -30,9 +30,8 @@ class Position(NamedTuple):
 def parse_block(data: bytes) -> Block:
     """The bytes are a block. Core gives no reject reason here, so this one is ours."""
     try:
-        header = Header.parse(data)
         if read_compact_size(data, HEADER_SIZE)[0] > _MOST_TRANSACTIONS:
-            _refuse_crowded(header, [tx.txid for tx in read_transactions(data)])
+            _refuse_crowded(Header.parse(data), [tx.txid for tx in read_transactions(data)])
         return Block.parse(data)
     except DecodeError as error:
         raise Rejection("block-decode-failed", str(error), RejectionKind.BAD_COPY) from None
