@@ -79,7 +79,21 @@ def times(start: Start, blocks: Sequence[Mined], payments: Sequence[Payment]) ->
         found = {"Start and mine 101 blocks": perf_counter() - started}
         singles = [timed(client, "generatetodescriptor", 1, "raw(51)") for _ in range(500)]
         found["Mine 500 blocks, one call each"] = sum(singles)
+        found["Mine 500 blocks in one call"] = timed(client, "generatetodescriptor", 500, "raw(51)")
+        singles = [timed(client, "generateblock", "raw(51)", []) for _ in range(200)]
+        found["Mine 200 blocks with generateblock"] = sum(singles)
+        tip, changes = client.call("getbestblockhash"), ["invalidateblock", "reconsiderblock"] * 100
+        found["Invalidate and reconsider the tip 100 times"] = sum(timed(client, c, tip) for c in changes)
+    with start() as client:
+        singles = [timed(client, "submitblock", block.raw.hex()) for block in blocks[1:]]
+        found["Submit 100 empty blocks"] = sum(singles[:100])
+        found["Send 200 payments, and mine each"] = sum(
+            timed(client, "sendrawtransaction", tx.raw.hex())
+            + timed(client, "generatetodescriptor", 1, "raw(51)")
+            for tx in payments[:200]
+        )
     full = mine(blocks[-1], payments[:IN_A_BLOCK]).raw.hex()
+    proposal = {"mode": "proposal", "data": mine(blocks[-1], payments[-IN_A_BLOCK:]).raw.hex()}
     for is_pooled in (False, True):
         with start() as client:
             client.call_each("submitblock", [(block.raw.hex(),) for block in blocks[1:]])
@@ -91,14 +105,17 @@ def times(start: Start, blocks: Sequence[Mined], payments: Sequence[Payment]) ->
                 name = f"A template from {len(payments):,} transactions"
                 found[name] = timed(client, "getblocktemplate", {"rules": ["segwit"]})
                 sleep(2)  # for our own check of that template to end
-            name = f"Connect {IN_A_BLOCK:,} transactions that are {'in' if is_pooled else 'not in'} the pool"
-            found[name] = timed(client, "submitblock", full)
+            what = f"{IN_A_BLOCK:,} transactions that are {'in' if is_pooled else 'not in'} the pool"
+            found[f"Propose {what}"] = timed(client, "getblocktemplate", proposal)
+            found[f"Connect {what}"] = timed(client, "submitblock", full)
+            if is_pooled:
+                found["Mine a full block from the pool"] = timed(client, "generatetodescriptor", 1, "raw(51)")
     return found
 
 
 @click.command()
 @click.option("--runs", type=click.IntRange(1), default=3, show_default=True)
-@click.option("--pooled", type=click.IntRange(IN_A_BLOCK), default=20_000, show_default=True)
+@click.option("--pooled", type=click.IntRange(2 * IN_A_BLOCK), default=20_000, show_default=True)
 def main(runs: int, pooled: int) -> None:
     blocks, payments = traffic(pooled)
     turns = [[times(side, blocks, payments) for side in (ours, cores)] for _ in range(runs)]

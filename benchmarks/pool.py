@@ -1,17 +1,18 @@
 """The pool timed beside bitcoind on regtest: `python -m benchmarks.pool`.
 
-`benchmarks.mining` has the rest of its table: starting, and connecting a block that the pool has seen.
+`benchmarks.mining` times blocks that the pool has seen, and `benchmarks.rpc` each call on a small pool.
 """
 
 import json
 import random
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from statistics import median
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import NamedTuple
 
 import click
@@ -42,6 +43,7 @@ MIX = {
 UNCONFIRMED = 0.25  # of transactions, those that spend from the pool
 COINS_A_FUNDING = 2000
 FULL_POOL_SHARE = 1000  # bytes of -maxmempool for each transaction, so that about a third are evicted
+HELD_BACK = 100  # transactions, to be offered once the pool is full
 TRUE = b"\x51"
 KEYLESS = wrap_in_p2wsh(TRUE)
 
@@ -188,6 +190,29 @@ def private_bytes(process: psutil.Process) -> int:
     return int(memory.rss - memory.shared)
 
 
+def calls_on_a_full_pool(client: RpcClient, left: Sequence[bytes], saved: Path) -> dict[str, float]:
+    """In milliseconds. `left` have not been offered yet. The pool is copied to `saved`."""
+    texts = [raw.hex() for raw in left]
+    found = {
+        "getrawmempool": timed(client, "getrawmempool"),
+        "getrawmempool, verbose": timed(client, "getrawmempool", True),
+        "getmempoolfeeratediagram": timed(client, "getmempoolfeeratediagram"),
+        "getblocktemplate": timed(client, "getblocktemplate", {"rules": ["segwit"]}),
+    }
+    sleep(1)  # for our own check of that template to end
+    txids = client.call("getrawmempool")[:: len(left)]
+    for method in ("getmempoolentry", "getmempoolancestors", "getmempooldescendants", "getmempoolcluster"):
+        found[method] = median(timed(client, method, txid) for txid in txids)
+    found["prioritisetransaction"] = median(timed(client, "prioritisetransaction", t, 0, 1) for t in txids)
+    found["getmempoolinfo"] = median(timed(client, "getmempoolinfo") for _ in txids)
+    found["testmempoolaccept"] = median(timed(client, "testmempoolaccept", [text]) for text in texts[::2])
+    found["submitpackage"] = median(timed(client, "submitpackage", [text]) for text in texts[1::2])
+    found["savemempool"] = timed(client, "savemempool")
+    shutil.copy(client.call("savemempool")["filename"], saved)
+    found["generatetodescriptor"] = timed(client, "generatetodescriptor", 1, "raw(51)")
+    return {f"On that full pool: {name} (ms)": 1000 * seconds for name, seconds in found.items()}
+
+
 def figures(start: Start, blocks: Sequence[Mined], raws: Sequence[bytes], seed: int) -> dict[str, float]:
     found = {}
     ways: dict[str, Callable[[Side], float]] = {
@@ -200,22 +225,24 @@ def figures(start: Start, blocks: Sequence[Mined], raws: Sequence[bytes], seed: 
             found[f"Accept {len(raws):,} transactions by {way} (s)"] = send(side)
             assert side.client.call("getmempoolinfo")["size"] == len(raws)
     limit = max(len(raws) * FULL_POOL_SHARE // 1_000_000, 5)
-    with on_chain(start, blocks, f"-maxmempool={limit}") as side:
-        before = private_bytes(side.process)
-        found[f"The same by P2P, overflowing -maxmempool={limit} (s)"] = by_p2p(side, raws)
-        found["Memory that this took, over -maxmempool"] = (
-            (private_bytes(side.process) - before) / limit / 1e6
-        )
-        found["Transactions that stayed (thousands)"] = side.client.call("getmempoolinfo")["size"] / 1000
-        found["getrawmempool on that full pool (ms)"] = 1000 * timed(side.client, "getrawmempool")
-        template = timed(side.client, "getblocktemplate", {"rules": ["segwit"]})
-        found["A template from that full pool (ms)"] = 1000 * template
+    with tempfile.NamedTemporaryFile() as saved:
+        with on_chain(start, blocks, f"-maxmempool={limit}") as side:
+            before = private_bytes(side.process)
+            found[f"The same by P2P, overflowing -maxmempool={limit} (s)"] = by_p2p(side, raws[:-HELD_BACK])
+            grown = private_bytes(side.process) - before
+            found["Memory that this took, over -maxmempool"] = grown / limit / 1e6
+            found["Transactions that stayed (thousands)"] = side.client.call("getmempoolinfo")["size"] / 1000
+            found |= calls_on_a_full_pool(side.client, raws[-HELD_BACK:], Path(saved.name))
+        with on_chain(start, blocks) as side:
+            found["importmempool of that pool into an empty one (s)"] = timed(
+                side.client, "importmempool", saved.name
+            )
     found["The worst replacement in a cluster of 64 (ms)"] = 1000 * worst_replacement(start, seed)
     return found
 
 
 @click.command()
-@click.option("--count", type=click.IntRange(1000), default=50_000, show_default=True)
+@click.option("--count", type=click.IntRange(1000), default=25_000, show_default=True)
 @click.option("--runs", type=click.IntRange(1), default=1, show_default=True, help="Each figure is a median.")
 @click.option("--seed", default=0, show_default=True)
 def main(count: int, runs: int, seed: int) -> None:
