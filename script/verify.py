@@ -103,7 +103,7 @@ def _verify_p2wpkh(m: Machine, key_hash: bytes, witness: Sequence[bytes]) -> Non
 
 
 def _is_signature_and_key(script_sig: bytes) -> bool:
-    """Two direct pushes, each longer than a key hash.
+    """Two direct pushes: the first longer than a key hash, and the second longer than a byte.
 
     They are minimal and within every limit, and FindAndDelete cannot find the first in a P2PKH script.
     """
@@ -111,7 +111,7 @@ def _is_signature_and_key(script_sig: bytes) -> bool:
     if not size or not 20 < script_sig[0] < OP_PUSHDATA1:
         return False
     key_size = size - script_sig[0] - 2
-    return 20 < key_size < OP_PUSHDATA1 and script_sig[script_sig[0] + 1] == key_size
+    return 1 < key_size < OP_PUSHDATA1 and script_sig[script_sig[0] + 1] == key_size
 
 
 def _verify_key_hash(m: Machine, sig: bytes, key: bytes, script: bytes, dialect: str) -> None:

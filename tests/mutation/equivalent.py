@@ -3,6 +3,7 @@
 from tests.mutation.equivalent_policy import POLICY
 
 SHORTCUT = "the slow path gives the same result"
+ORDER_ONLY = "the same scripts run, in another order"
 OUT_OF_RANGE = "libsecp256k1 refuses that value too"
 
 _BY_FUNCTION = {
@@ -52,7 +53,31 @@ _BY_FUNCTION = {
         "takes self.version == TAPSCRIPT_LEAF as True": "nothing runs the others"
     },
     "script/transaction.py witness_size": {"takes size < 253 as False": SHORTCUT},
-    "script/verify.py verify_input": {"ignores program[0] == 0": SHORTCUT},
+    "script/sighash.py SignatureHasher._hash_lists": {
+        "shifted to len(tx.sequences) < _FEW_SEQUENCES": SHORTCUT
+    },
+    "script/templates.py is_p2pkh": {"ignores len(script) == 25": SHORTCUT},
+    "script/verify.py verify_input": {
+        "ignores program[0] == 0": SHORTCUT,
+        "takes m.tracer is None and (not witness) and is_p2pkh(script_pubkey)"
+        " and _is_signature_and_key(script_sig) as False": SHORTCUT,
+    },
+    "script/verify.py _is_signature_and_key": {
+        "takes not size or not 20 < script_sig[0] < OP_PUSHDATA1 as True": SHORTCUT
+    },
+    "validator/consensus/spending.py check_spending": {
+        "takes waiting.count >= INPUTS_AT_ONCE as True": ORDER_ONLY,
+        "takes waiting.count >= INPUTS_AT_ONCE as False": ORDER_ONLY,
+        "shifted to waiting.count > INPUTS_AT_ONCE": ORDER_ONLY,
+        "skips run_scripts (2)": ORDER_ONLY,
+    },
+    "validator/consensus/waiting.py WaitingInputs.add": {
+        "takes items < 3 as False": ORDER_ONLY,
+        "shifted to items <= 3": ORDER_ONLY,
+    },
+    "validator/consensus/waiting.py run_scripts": {
+        "shifted to place >= failed_at": "no two inputs share a place"
+    },
     "script/verify.py _verify_p2wpkh": {"takes m.tracer is None as False": SHORTCUT},
     "validator/chain/scripts.py honoured": {"takes not receipts as False": SHORTCUT},
     "validator/chain/scripts.py _receipt": {
@@ -73,6 +98,8 @@ _BY_FUNCTION = {
     "script/transaction.py read_transaction": {
         "shifted to size >= 252": SHORTCUT,
         "shifted to count >= 252": SHORTCUT,
+        "shifted to count >= 252 (2)": SHORTCUT,
+        "shifted to count >= 252 (3)": SHORTCUT,
         "shifted to size >= 252 (2)": SHORTCUT,
     },
     "script/batch.py MIN_BATCH": {"+ 1": SHORTCUT, "- 1": SHORTCUT},

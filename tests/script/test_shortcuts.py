@@ -8,9 +8,10 @@ from script import flags, taproot
 from script.batch import BatchVerifier
 from script.curve import ORDER
 from script.encoding import with_length
-from script.hashes import hash160
+from script.hashes import hash160, sha256
 from script.machine import Machine
 from script.numbers import decode_number, encode_number
+from script.sighash import TAPROOT_HASH_TYPES
 from script.templates import pay_to_pubkey_hash
 from script.transaction import serialize_witness, witness_size
 from tests.support.scripts import BARE, KEYS, NATIVE, NESTED, TAPSCRIPT, Draft, Program, asm, der, outcome
@@ -56,7 +57,7 @@ def test_p2wpkh_ends_as_its_script_does(wrapper, verdict):
 def p2pkh_forgeries():
     """As (output script, input script, witness), on both sides of each thing that the shortcut looks for."""
     hasher = Draft().hasher()
-    odd_keys = [bytes(size) for size in (0, 20, 21, 75, 76)]
+    odd_keys = [bytes(size) for size in (0, 2, 75, 76)]
     for key in (KEY.public, KEY.uncompressed, KEY.hybrid, b"\x01", *odd_keys):
         code = pay_to_pubkey_hash(hash160(key))
         r, s = KEY.numbers(hasher.legacy(0, code, 1))
@@ -113,6 +114,25 @@ def test_p2wpkh_is_segwit_whatever_ran_before_it():
     machine, draft = Machine(flags.CONSENSUS | flags.WITNESS_PUBKEYTYPE), Draft(inputs=2)
     draft.spend(Program(NATIVE, asm(0, hash160(KEY.uncompressed)), [b"", KEY.uncompressed]), 1)
     assert [outcome(draft.hasher(), n, machine=machine) for n in range(2)] == ["OK", "WITNESS_PUBKEYTYPE"]
+
+
+def test_a_hasher_keeps_nothing_that_fits_only_the_last_hash_type():
+    draft = Draft(inputs=3, outputs=2)
+    kept, hash_types = draft.hasher(), sorted(TAPROOT_HASH_TYPES)
+    for first, second, index in product(hash_types, hash_types, range(2)):
+        for hash_type in (first, second):
+            assert kept.segwit(index, b"", hash_type) == draft.hasher().segwit(index, b"", hash_type)
+            assert kept.taproot(index, hash_type) == draft.hasher().taproot(index, hash_type)
+
+
+@pytest.mark.parametrize("inputs", [2, 32, 33])
+def test_each_list_of_sequence_numbers_has_its_own_hash(inputs):
+    for last in (0, 1, 0):
+        draft = Draft(inputs=inputs)
+        draft.tx.sequences[-1] = last
+        once = sha256(bytes(4 * inputs - 4) + last.to_bytes(4, "little"))
+        assert draft.hasher().segwit_message(0, b"", 1)[36:68] == sha256(once)
+        assert draft.hasher().taproot(0, 0, finish=bytes)[106:138] == once
 
 
 def leaf_forgeries():
