@@ -37,6 +37,7 @@ _FIT_FOR_P2SH = (*_FIT_FOR_SEGWIT, OutputType.WITNESS_V0_KEYHASH, OutputType.WIT
 _FELL_BACK = "Unable to make chosen address type, please ensure no uncompressed public keys are present."
 
 
+# A call without parameters gets the help as its error, and clients match its first sentence, which is Core's.
 def validateaddress(context: Context, address: str) -> Facts:
     """Return information about the given bitcoin address. That is its script if it is an address of this
     network, and otherwise why it is not, and where the typos are."""
