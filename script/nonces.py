@@ -21,8 +21,8 @@ import numpy as np
 from script.curve import ORDER, Ecdsa
 from script.points import Indexes, Mask, Points, add_runs, parse, recover, with_negations
 
-# A smaller group saves too little, and in a larger one the search outgrows the multiplication that is shared.
-_SMALLEST, _LARGEST = 3, 7
+_FEWEST_BY_A_KEY = 5  # with fewer signatures, the key's own term in the batch costs what they would save
+_LARGEST_GROUP = 7  # in a larger one, the search outgrows the multiplication that is shared
 
 Claim = tuple[bytes, int, int]  # (key, u, v): a nonce is u times the generator plus v times the key
 
@@ -38,16 +38,17 @@ class Guesses(NamedTuple):
 def guess_nonces(by_key: Iterable[Sequence[Ecdsa]]) -> Guesses:
     """For the signatures of each compressed key, whose r and s are above zero and below the group order."""
     by_size: dict[int, list[Ecdsa]] = {}  # groups of one size, end to end
+    rest: list[Ecdsa] = []
     for checks in by_key:
-        count = -(-len(checks) // _LARGEST)
+        if len(checks) < _FEWEST_BY_A_KEY:
+            rest += checks
+            continue
+        count = -(-len(checks) // _LARGEST_GROUP)
         for group in (checks[first::count] for first in range(count)):
             by_size.setdefault(len(group), []).extend(group)
 
-    nonces, claims, rest = [parse([])[0]], list[Claim](), list[Ecdsa]()
+    nonces, claims = [parse([])[0]], list[Claim]()
     for size, checks in by_size.items():
-        if size < _SMALLEST:
-            rest += checks
-            continue
         claimed = list(_claims(checks))
         points, groups = _guess(checks, claimed, size)
         is_guessed = np.isin(np.arange(len(checks)) // size, groups)

@@ -10,6 +10,7 @@ _BY_FUNCTION = {
     "script/batch.py BatchVerifier._sum_is_zero": {
         "shifted to s > ORDER": "s would count as zero, and no one can make a valid signature with that s",
     },
+    "script/multiply.py _buckets": {"shifted to digits_of_members <= 0": "no member's digit is zero"},
     "script/curve.py Verifier._lax_ecdsa": {
         "shifted to 0 <= r < ORDER": OUT_OF_RANGE,
         "shifted to 0 < r <= ORDER": OUT_OF_RANGE,

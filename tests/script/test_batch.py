@@ -238,8 +238,8 @@ def test_groups_of_two_widths_that_fill_every_bucket():
     assert not sum_is_zero(group(short, 16), group([closing(short, 1)]))
 
 
-@pytest.mark.parametrize("count", [1, 2**9, 2**10, 2**11, 2**12])
-def test_digits_at_their_extremes_in_windows_of_each_width(count):
+@pytest.mark.parametrize("count", [1, 1500, 3000, 6000, 12_000, 47_000])
+def test_digits_at_their_extremes_in_windows_of_several_widths(count):
     """Runs of ones carry from window to window, and a lone top bit makes the largest digit."""
     point, _ = group([(1, 0)])
     scalars = [2**256 - 1, *(2**bit for bit in range(256)), *(2**bit - 1 for bit in range(256))]

@@ -59,8 +59,8 @@ def judged(checks, min_batch=1):
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 6, 7, 8, 16])
-def test_three_or_more_by_one_key_need_no_single_check(count):
-    assert judged(HONEST[:count]) == (True, count if count < 3 else 0)
+def test_five_or_more_by_one_key_need_no_single_check(count):
+    assert judged(HONEST[:count]) == (True, count if count < 5 else 0)
 
 
 def test_keys_of_both_parities_and_groups_of_every_size_share_a_batch():
@@ -68,7 +68,7 @@ def test_keys_of_both_parities_and_groups_of_every_size_share_a_batch():
     secrets = [EVEN, ORDER - EVEN, ODD, ORDER - ODD, *(number() for _ in range(6))]
     checks = [signed(secret) for count, secret in enumerate(secrets[::-1], 1) for _ in range(count)]
     random.Random(1).shuffle(checks)
-    assert judged(checks) == (True, 3)
+    assert judged(checks) == (True, 1 + 2 + 3 + 4)
 
 
 def test_a_new_key_is_checked_at_once_and_a_plain_check_always():
@@ -79,7 +79,7 @@ def test_a_new_key_is_checked_at_once_and_a_plain_check_always():
     assert not verifier.settle()
 
 
-@pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 9])
+@pytest.mark.parametrize("count", [1, 4, 5, 7, 9])
 @pytest.mark.parametrize("min_batch", [1, 100])
 def test_a_forgery_at_every_place(count, min_batch):
     for place in range(count):
@@ -88,26 +88,26 @@ def test_a_forgery_at_every_place(count, min_batch):
 
 @pytest.mark.parametrize("error", [1, 2**128, ORDER // 2])
 def test_forgeries_with_the_right_sum_fool_the_guess_but_not_the_batch(error):
-    for errors in ([error, -error, 0], [0, 0, 0, 0, error, error, -2 * error]):
+    for errors in ([error, -error, 0, 0, 0], [0, 0, 0, 0, error, error, -2 * error]):
         assert judged([signed(error=each) for each in errors]) == (False, 0)
 
 
 def test_swapped_nonces_have_the_right_sum_too():
     a, b = number(), number()
-    assert judged([signed(nonce=a, error=b - a), signed(nonce=b, error=a - b), HONEST[0]]) == (False, 0)
+    assert judged([signed(nonce=a, error=b - a), signed(nonce=b, error=a - b), *HONEST[:3]]) == (False, 0)
 
 
 def test_no_guess_can_make_a_forgery_pass(monkeypatch):
     monkeypatch.setattr(nonces, "_cancelling", lambda rows: (rows, np.arange(len(rows))))
-    assert judged([*HONEST[:3], signed(error=1)]) == (False, 0)
+    assert judged([*HONEST[:4], signed(error=1)]) == (False, 0)
 
 
-@pytest.mark.parametrize("count", [3, 4, 5, 7])
+@pytest.mark.parametrize("count", [5, 6, 7, 8])
 def test_valid_signatures_whose_nonces_cancel_never_fail_a_batch(count):
     """Small nonces are equal, opposite, and sum to zero in every way, in either half or in all."""
     source, checks = random.Random(count), []
     for secret in range(1, 41):
-        small = [source.choice([-1, 1]) * source.randint(1, 2**count) for _ in range(count)]
+        small = [source.choice([-1, 1]) * source.randint(1, 40) for _ in range(count)]
         checks += [signed(secret, nonce) for nonce in small]
     verdict, singles = judged(checks)
     assert verdict and 0 < singles < len(checks)
@@ -116,22 +116,21 @@ def test_valid_signatures_whose_nonces_cancel_never_fail_a_batch(count):
 
 def test_a_group_without_a_guess_leaves_the_others_theirs():
     a, b = number(), number()
-    for odd_ones in ([a, b, -a - b], [a, b, a], [a, b, -b]):
-        checks = [*HONEST[:3], *(signed(2, nonce) for nonce in odd_ones), *(signed(3) for _ in range(3))]
-        verdict, singles = judged(checks)
-        assert verdict and singles <= 3
+    for odd_ones in ([a, b, -a - b, 1, -1], [a, 1, 2, b, -a], [a, -a, 1, 2, b]):
+        checks = [*HONEST[:5], *(signed(2, nonce) for nonce in odd_ones), *(signed(3) for _ in range(5))]
+        assert judged(checks) == (True, 5)
 
 
 def test_the_point_at_infinity_is_no_nonce():
     nonce = number()
-    assert not judged([*HONEST[:3], signed(nonce=nonce, error=-nonce)])[0]
+    assert not judged([*HONEST[:4], signed(nonce=nonce, error=-nonce)])[0]
 
 
 def test_r_and_s_out_of_range():
     r, s, key, digest = signed(s=7)
-    assert judged([*HONEST[:3], (r, s, key, digest)]) == (True, 0)
+    assert judged([*HONEST[:4], (r, s, key, digest)]) == (True, 0)
     for bad in [(r, 0), (r, ORDER), (r, s + ORDER), (0, s), (ORDER, s), (r + ORDER, s), (5, s)]:  # 5 is no x
-        assert not judged([*HONEST[:3], (*bad, key, digest)])[0]
+        assert not judged([*HONEST[:4], (*bad, key, digest)])[0]
 
 
 def test_digests_of_zero_and_above_the_order():
@@ -139,7 +138,7 @@ def test_digests_of_zero_and_above_the_order():
     r, _, key, _ = signed(nonce=nonce)
     for z in (0, ORDER, 2**256 - 1):
         s = (z + r * ODD) * pow(nonce, -1, ORDER) % ORDER
-        assert judged([*HONEST[:3], (r, s, key, z.to_bytes(32))]) == (True, 0)
+        assert judged([*HONEST[:4], (r, s, key, z.to_bytes(32))]) == (True, 0)
 
 
 def is_x(x):
@@ -159,9 +158,9 @@ def test_a_nonce_whose_x_is_above_the_order(r_is_an_x):
     s, digest = number(), number().to_bytes(32)
     points, _ = recover([(r.to_bytes(32) + s.to_bytes(32), 2)], [digest])
     key = serialised(points)
-    others = [by_key_alone(key, number(), number()) for _ in range(3)]
+    others = [by_key_alone(key, number(), number()) for _ in range(5)]
     assert judged(others) == (True, 0)
-    assert judged([*others, (r, s, key, digest)]) == (True, 4)
+    assert judged([*others, (r, s, key, digest)]) == (True, 6)
     assert not judged([*others, (r + ORDER, s, key, digest)])[0]
 
 
@@ -173,25 +172,33 @@ def serialised(points):
 
 def test_a_key_whose_x_is_the_order_or_above():
     for x in filter(is_x, range(ORDER, ORDER + 4)):
-        checks = [by_key_alone(b"\x02" + x.to_bytes(32), number(), number()) for _ in range(3)]
-        assert judged(checks) == (True, 3)
+        checks = [by_key_alone(b"\x02" + x.to_bytes(32), number(), number()) for _ in range(5)]
+        assert judged(checks) == (True, 5)
 
 
 def test_other_encodings_are_checked_at_once():
     long_key = pubkey_from_prvkey(ODD, compressed=False)
-    assert judged([(r, s, long_key, digest) for r, s, _, digest in HONEST[:3]]) == (True, 3)
-    r, s, key, digest = HONEST[3]
+    assert judged([(r, s, long_key, digest) for r, s, _, digest in HONEST[:5]]) == (True, 5)
+    r, s, key, digest = HONEST[5]
     padded = encoded(r, s)[:-1] + b"\x00\x01"
-    assert judged([*HONEST[:3], (padded, None, key, digest)]) == (True, 1)
-    assert judged([*HONEST[:4], (b"\x30\x01", None, key, digest)]) == (False, 1)
-    assert not judged([(r, s, b"\x02" + (5).to_bytes(32), digest)] * 3)[0]
+    assert judged([*HONEST[:5], (padded, None, key, digest)]) == (True, 1)
+    assert judged([*HONEST[:5], (b"\x30\x01", None, key, digest)]) == (False, 1)
+    assert not judged([(r, s, b"\x02" + (5).to_bytes(32), digest)] * 6)[0]
+
+
+def test_only_compressed_keys_and_numbers_in_range_are_deferred():
+    verifier, (r, s, key, digest) = BatchVerifier(), HONEST[0]
+    for each in (key, *[pubkey_from_prvkey(ODD, compressed=False)] * 2):
+        assert verifier.decisive_ecdsa(encoded(r, s), each, digest)
+    assert not any(verifier.decisive_ecdsa(encoded(*bad), key, digest) for bad in [(0, s), (r, 0)])
+    assert verifier.pending == 0
 
 
 def test_one_key_in_all_three_kinds_of_check():
     """The generator is a key like any other, and shares its term with them."""
     one = SIGNER.key(1)
     for error in (0, 1):
-        group = [signed(EVEN), signed(EVEN), signed(EVEN, error=error), signed(EVEN, error=-error)]
+        group = [signed(EVEN, error=each) for each in (0, 0, 0, 0, error, -error)]
         checks = [("decisive_ecdsa", encoded(r, s), key, digest) for r, s, key, digest in group]
         checks += [signature(one, bytes(32)), commitment(one, bytes(32))]
         assert batched(checks, BatchVerifier(min_batch=1)) == (not error)
