@@ -219,7 +219,8 @@ class Intake(Part):
                 line.ready_bytes += sum(len(raw) for _, raw in arrivals)
             self._queue(peer)
 
-        self._pool.prepare([tx for tx, _ in batch.arrivals if self._is_new(tx)], done)
+        new = [(tx, raw) for tx, raw in batch.arrivals if self._is_new(tx)]
+        self._pool.prepare([tx for tx, _ in new], done, [raw for _, raw in new])
 
     def _plan_errand(self, peer: Peer, transactions: list[Transaction], errand: Callable[[], None]) -> None:
         line = self._lines[peer]
@@ -229,7 +230,7 @@ class Intake(Part):
             line.errand_is_ready = True
             self._queue(peer)
 
-        self._pool.prepare(transactions, done)
+        self._pool.prepare(transactions, done, ())
 
     def _is_new(self, tx: Transaction) -> bool:
         return not self.wanted.have_seen(tx.wtxid) and not self.wanted.is_too_cheap(tx.wtxid)

@@ -52,8 +52,13 @@ class Pool(Protocol):
     def mining_key(self, entry: Any) -> Any:
         """Sorts entries as they would be mined, and so parents before their children."""
 
-    def prepare(self, transactions: Sequence[Transaction], done: Callable[[], None]) -> None:
-        """These are about to be offered. Their slow checks may run elsewhere first. Then call `done`."""
+    def prepare(
+        self, transactions: Sequence[Transaction], done: Callable[[], None], raws: Sequence[bytes]
+    ) -> None:
+        """These are about to be offered. Their slow checks may run elsewhere first. Then call `done`.
+
+        `raws` has the bytes of each, or else is empty.
+        """
 
     def accept(self, tx: Transaction, raw: bytes) -> Answer: ...
 

@@ -75,6 +75,13 @@ def test_a_block_is_parsed_once_for_a_trial_and_once_for_its_submission(tmp_path
         assert len(parses) == 2
 
 
+def test_a_block_that_fails_its_screening_leaves_no_header(tmp_path):
+    with Chain(tmp_path, REGTEST) as chain:
+        feed(chain, FUNDED.line())
+        assert submit_block(chain, BLOCK.raw[:-1] + b"\x01") == "bad-txnmrklroot"
+        assert chain.tree.get(BLOCK.hash) is None
+
+
 def test_what_was_examined_ahead_serves_once():
     ahead = examine_ahead(BLOCK.raw, PLACE, REGTEST)
     assert examine(*pickle.loads(pickle.dumps((BLOCK.raw, PLACE, REGTEST)))) is ahead

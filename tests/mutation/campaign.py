@@ -28,6 +28,8 @@ TESTS = {
     "script/*": ["script/test_each_error.py", "script/test_*.py", KNOWN, *RULE_TESTS[:2]],
     "validator/chain/examiner.py": [*RULE_TESTS, "chain/test_parallel.py"],
     "validator/chain/scripts.py": ["chain/test_receipts.py"],
+    "validator/chain/examined.py": ["chain/test_awaited.py"],
+    "validator/chain/submit.py": ["chain/test_awaited.py"],
     "validator/policy/*": ["policy/test_*.py"],
     "validator/consensus/*": [*RULE_TESTS, KNOWN, "chain/test_fork_choice.py", "chain/test_receipts.py"],
     "validator/chain/stats.py": [KNOWN],

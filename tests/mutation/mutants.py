@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PARTS = {
     "validator/chain/utxos.py": {"Utxos.apply", "Utxos._revert", "Utxos._bip34_block", "_present"},
     "validator/chain/scripts.py": {"honoured"},
+    "validator/chain/examined.py": {"examine"},
 }
 # Conditions and calls are also taken apart here. Elsewhere only refusals and bounds are.
 RULES = ["validator/consensus/*.py", "script/batch.py", "script/script_code.py", *PARTS]
@@ -46,6 +47,7 @@ CREDULOUS = {
 BYPASSED = {
     ("validator/chain/examiner.py", "Examiner._settle", ".settle", "True"),
     ("validator/chain/examiner.py", "Examiner._judge", "check_spending", "None"),
+    ("validator/chain/submit.py", "_screen", "examine_ahead", "None"),
     (
         "validator/consensus/examination.py",
         "ExaminedBlock.__init__",

@@ -237,7 +237,7 @@ async def test_only_so_much_is_parsed_ahead_however_many_peers_send(stage, monke
         peers, txs = [await s.peer() for _ in range(4)], [s.spend(n) for n in range(4)]
         pooled_before = []
 
-        async def prepare(transactions):
+        async def prepare(transactions, raws):
             pooled_before.append(len(s.pool.by_txid))
 
         s.admission.prepare = prepare

@@ -59,14 +59,14 @@ class Screening:
         self._ahead_entries: dict[bytes, PoolEntry] = {}
         self._ahead_bytes = 0
 
-    def look_ahead(self, transactions: Sequence[Transaction]) -> list[Candidate]:
+    def look_ahead(self, transactions: Sequence[Transaction], raws: Sequence[bytes]) -> list[Candidate]:
         """Those that would pass `examine` if all before them entered. The work is kept for when they come."""
         self._note_tip()
         found = []
-        for tx in transactions:
+        for tx, raw in zip(transactions, raws or [b""] * len(transactions), strict=True):
             self._take_ahead(tx.txid)
             with suppress(Refusal):
-                found.append(candidate := self._examine(tx, b"", self._ahead_entries, may_replace=True))
+                found.append(candidate := self._examine(tx, raw, self._ahead_entries, may_replace=True))
                 self._ahead[tx.txid], self._ahead_entries[tx.txid] = candidate, candidate.entry
                 self._ahead_bytes += tx.size
         while self._ahead_bytes > MAX_AHEAD_BYTES:  # some never came

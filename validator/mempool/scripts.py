@@ -37,12 +37,16 @@ class Scripts:
             self._remember(wtxid, self._checker.check(candidate.tx, candidate.coins, STANDARD_FLAGS))
         return self._verdicts[wtxid]
 
-    async def prepare(self, transactions: Sequence[Transaction]) -> None:
-        """Get the verdicts that judging these, in this order, will ask for. It changes no outcome."""
+    async def prepare(self, transactions: Sequence[Transaction], raws: Sequence[bytes] = ()) -> None:
+        """Get the verdicts that judging these, in this order, will ask for. It changes no outcome.
+
+        `raws` are their bytes, if those are at hand.
+        """
         if sum([tx.size for tx in transactions]) <= QUICK_BYTES:
             return
         async with self._batches:
-            new = [c for c in self._screening.look_ahead(transactions) if c.tx.wtxid not in self._verdicts]
+            candidates = self._screening.look_ahead(transactions, raws)
+            new = [c for c in candidates if c.tx.wtxid not in self._verdicts]
             if not new:
                 return
             task = self._checker.check_in_worker([(c.entry.raw, c.coins) for c in new], STANDARD_FLAGS)

@@ -119,15 +119,17 @@ class FullNode(Node):
         self.on_close.callback(estimator.save_at_exit)
         return estimator
 
-    async def prepare_for(self, transactions: Sequence[Transaction]) -> None:
+    async def prepare_for(self, transactions: Sequence[Transaction], raws: Sequence[bytes] = ()) -> None:
         """Have a worker run their scripts, and wait out a reorganisation. The pool can then judge them."""
         await self.pool.until_in_step()  # or their coins may not be found, and their scripts run on the loop
-        await self.admission.prepare(transactions)
+        await self.admission.prepare(transactions, raws)
         await self.pool.until_in_step()
 
-    def _prepare_then(self, transactions: Sequence[Transaction], done: Callable[[], None]) -> None:
+    def _prepare_then(
+        self, transactions: Sequence[Transaction], done: Callable[[], None], raws: Sequence[bytes]
+    ) -> None:
         async def prepare() -> None:
-            await self.prepare_for(transactions)
+            await self.prepare_for(transactions, raws)
             done()
 
         self.nursery.start_soon(prepare)

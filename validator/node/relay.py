@@ -36,7 +36,7 @@ _ANSWERS = {
     Category.INPUTS_NOT_STANDARD: Answer.REFUSED_WITH_ANY_WITNESS,
 }
 
-Prepare = Callable[[Sequence[Transaction], Callable[[], None]], None]
+Prepare = Callable[[Sequence[Transaction], Callable[[], None], Sequence[bytes]], None]
 
 
 class _PoolForPeers:
