@@ -31,7 +31,10 @@ def only(node, pattern):
 
 def test_a_sample_of_the_sweep(lives):
     trials = [trial for trial in lives.trials(rounds=1) if "/LO" not in trial[1]]  # LevelDB's diary and lock
-    outcomes = {lives.judge(*trial) for trial in random.Random(0).sample(trials, 30)}
+    random.Random(0).shuffle(trials)
+    outcomes = {lives.judge(*trials.pop()) for _ in range(30)}
+    while len(outcomes) < 3 and trials:  # which files there are depends on how far LevelDB's thread came
+        outcomes.add(lives.judge(*trials.pop()))
     assert outcomes == {"right answer", "refused on opening", "found in use"}
 
 

@@ -27,7 +27,9 @@ def sync(datadir, server, kill_after=None):
     line = command_line("sync", "--network=regtest", "--dbcache=1", "--workers=1", "--datadir", datadir)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([*line, f"--connect={server.address}"], text=True, **pipes) as process:
-        assert "connected over" in (first := process.stderr.readline()), first
+        # A slow start may show its progress through stored blocks before it has its peer.
+        first = next((line for line in process.stderr if " blocks/s, " not in line), "")
+        assert "connected over" in first, first
         started = time.monotonic()
         if kill_after is not None:
             time.sleep(kill_after)
