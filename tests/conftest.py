@@ -1,5 +1,6 @@
-"""Seeds every test, and skips the modules that need a library which this Python lacks."""
+"""Keeps each test independent of those before it, and skips the modules whose library is missing."""
 
+import logging
 import sys
 
 import pytest
@@ -19,6 +20,18 @@ def pytest_fixture_setup(fixturedef, request):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_call(item):
     start_from(item.nodeid)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    """A command that is run in this process sets up logging. If that stayed, pytest would keep each later
+    test's INFO records, and with them the objects that such a test expects to be freed."""
+    level, handlers = logging.root.level, logging.root.handlers[:]
+    try:
+        return (yield)
+    finally:
+        logging.root.setLevel(level)
+        logging.root.handlers[:] = handlers
 
 
 class ModuleWithoutKernel(pytest.Module):
