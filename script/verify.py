@@ -1,8 +1,6 @@
 """Whether an input may spend its output: Core's VerifyScript, which decides what scripts run and how."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Final
 
 from script import flags, taproot
 from script.encoding import with_length
@@ -17,9 +15,6 @@ from script.sighash import SignatureHasher
 from script.signatures import SIGNATURE_COST, require_schnorr, signs_key_hash_script
 from script.templates import PAY_TO_ANCHOR, is_p2pkh, pay_to_pubkey_hash
 from script.transaction import witness_size
-
-# Real chains reuse keys heavily. A key here has at most 520 bytes.
-_hash_of_key: Final = lru_cache(maxsize=1024)(hash160)
 
 
 def verify_input(m: Machine, hasher: SignatureHasher, index: int) -> None:
@@ -120,7 +115,7 @@ def _verify_key_hash(m: Machine, sig: bytes, key: bytes, script: bytes, dialect:
     It can reach no limit, its push is minimal, it has no branch, and it leaves one item. So all that is left
     is to compare the hash and then to check the signature.
     """
-    if _hash_of_key(key) != script[3:23]:
+    if hash160(key) != script[3:23]:
         raise ScriptError(ScriptErrorCode.EQUALVERIFY)
     if not signs_key_hash_script(m, sig, key, script, dialect):
         raise ScriptError(ScriptErrorCode.EVAL_FALSE)

@@ -40,6 +40,8 @@ def failure(block, faults, share=(0, 1)):
     try:
         check_spending(block, costs, coins, {}, Position(200, 0), REGTEST, Verifier(), share)
     except Rejection as rejection:
+        coin = coins[(rejection.tx_index - 1) * EACH + rejection.input_index]
+        assert rejection.spent_script == (coin and Coin.parse(coin).script_pubkey)
         assert rejection.txid == block.transactions[rejection.tx_index].txid
         return (rejection.tx_index - 1) * EACH + rejection.input_index
     return None

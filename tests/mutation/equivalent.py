@@ -73,6 +73,7 @@ _BY_FUNCTION = {
         "skips run_scripts (2)": ORDER_ONLY,
     },
     "validator/consensus/waiting.py WaitingInputs.add": {
+        "takes items == last_items as False": ORDER_ONLY,
         "takes items < 3 as False": ORDER_ONLY,
         "shifted to items <= 3": ORDER_ONLY,
     },

@@ -16,8 +16,9 @@ from validator.consensus.rejection import Rejection
 
 INPUTS_AT_ONCE: Final = 256  # few enough to stay in the processor's cache
 
-# An input's place among those of the block, its transaction's place, its own place in that, and the hasher
-_Input = tuple[int, int, int, SignatureHasher]
+# Neighbouring inputs of one kind and one transaction: the first one's place among the block's inputs, the
+# transaction's place, their indexes in it, and its hasher
+_Group = tuple[int, int, list[int], SignatureHasher]
 
 
 class WaitingInputs:
@@ -29,34 +30,38 @@ class WaitingInputs:
         self._first, self._step = share
         self.count = 0
         # By the number of witness items, which mostly tells legacy, key path, P2WPKH and scripts apart
-        self.kinds: list[list[_Input]] = [[], [], [], []]
+        self.kinds: list[list[_Group]] = [[], [], [], []]
 
     def add(self, place: int, tx_index: int, hasher: SignatureHasher) -> None:
         """A transaction's inputs, the first of which has this place in the block."""
-        index = 0
-        for witness in hasher.tx.witnesses:
-            if (place + index) % self._step == self._first:
-                items = len(witness)
-                self.kinds[items if items < 3 else 3].append((place + index, tx_index, index, hasher))
-            index += 1
-        self.count += index
+        indexes: list[int] = []
+        witnesses, last_items = hasher.tx.witnesses, -1
+        for index in range((self._first - place) % self._step, len(witnesses), self._step):
+            items = len(witnesses[index])
+            if items == last_items:
+                indexes.append(index)
+            else:
+                indexes, last_items = [index], items
+                self.kinds[items if items < 3 else 3].append((place + index, tx_index, indexes, hasher))
+        self.count += len(witnesses)
 
 
 def run_scripts(waiting: WaitingInputs, machine: Machine) -> None:
     """Leaves none waiting."""
     failure: list[Rejection] = []  # popped when raised, or it and this frame would keep each other alive
     failed_at = 0
-    for inputs in waiting.kinds:
-        for place, tx_index, index, hasher in inputs:
+    for groups in waiting.kinds:
+        for place, tx_index, indexes, hasher in groups:
             if failure and place > failed_at:
                 break
             try:
-                has_valid_scripts(machine, hasher, (index,))
+                has_valid_scripts(machine, hasher, indexes)
             except Rejection as rejection:
                 rejection.tx_index, rejection.txid = tx_index, hasher.tx.txid
-                rejection.spent_script = hasher.scripts[index]
+                assert rejection.input_index is not None
+                rejection.spent_script = hasher.scripts[rejection.input_index]
                 failure, failed_at = [rejection], place
-        inputs.clear()
+        groups.clear()
     waiting.count = 0
     if failure:
         raise failure.pop()
