@@ -46,12 +46,12 @@ class Block:
     size: int
 
     @staticmethod
-    def parse(data: bytes, with_ids: bool = True) -> "Block":
+    def parse(data: bytes) -> "Block":
         """The block at the start of `data`. Like Core, this ignores whatever follows it."""
         header = Header.parse(data)
         base_size = size = read_compact_size(data, HEADER_SIZE)[1]
         transactions = []
-        for tx in read_transactions(data, with_ids):
+        for tx in read_transactions(data):
             transactions.append(tx)
             size += tx.size
             base_size += tx.base_size
