@@ -45,7 +45,11 @@ def _transaction(tape, coinbase=False):
         TxOut(tape.pick(_AMOUNTS) if tape.one_in(12) else tape.byte(), _some_bytes(tape))
         for _ in range(tape.pick([1] * 10 + [2, 2, 2, 3, 3, 0]))
     ]
-    return serialize(inputs, outputs, int.from_bytes(tape.take(4)), int.from_bytes(tape.take(4)))
+    version, locktime = int.from_bytes(tape.take(4)), int.from_bytes(tape.take(4))
+    if tape.one_in(64):  # a count on either side of the longest that fits in a byte
+        items = tape.pick([outputs, inputs])
+        items += items[:1] * (tape.pick([252, 253]) - len(items))
+    return serialize(inputs, outputs, version, locktime)
 
 
 def transaction(tape):

@@ -50,13 +50,13 @@ def _any_push(tape, item):
 class _Writer:
     """Each public method returns a few instructions."""
 
-    def __init__(self, tape, blanks, wrapper, locktime, sequence):
-        self._tape, self._blanks, self._wrapper = tape, blanks, wrapper
+    def __init__(self, tape, blanks, wrapper, locktime, sequence, pieces):
+        self._tape, self._blanks, self._wrapper, self._pieces = tape, blanks, wrapper, pieces
         self._locks = [(locktime, "CHECKLOCKTIMEVERIFY"), (sequence, "CHECKSEQUENCEVERIFY")]
         self.signatures = []
 
-    def code(self, pieces):
-        return b"".join([self._tape.pick(_PIECES)(self) for _ in range(pieces)])
+    def code(self, count):
+        return b"".join([self._tape.pick(self._pieces)(self) for _ in range(count)])
 
     def item(self):
         tape = self._tape
@@ -89,6 +89,13 @@ class _Writer:
 
     def separator(self):
         return asm("CODESEPARATOR")
+
+    def false_separator(self):
+        return self._tape.pick([asm("0 IF CODESEPARATOR ENDIF"), asm(self.separator(), "DROP")])
+
+    def long_run(self):
+        """About as many opcodes without data as make `split` take them all at once."""
+        return asm("0 DROP") * 10 + asm("NOP") * self._tape.below(8)
 
     def lock(self):
         tape = self._tape
@@ -142,6 +149,11 @@ _PIECES = [
     *[_Writer.opcode, _Writer.branch, _Writer.checksig] * 2,
     *[_Writer.reach, _Writer.within, _Writer.separator, _Writer.lock, _Writer.multisig],
 ]
+# A signature covers where the last separator stands, so these test how instructions are counted.
+_POSITION_PIECES = [
+    *[_Writer.separator, _Writer.false_separator, _Writer.checksig] * 2,
+    *[_Writer.item, _Writer.long_run],
+]
 
 
 class _Rehearsal:
@@ -164,9 +176,13 @@ class _Rehearsal:
         self.failed_at = None
 
 
-def random_program(tape, blanks, draft, index):
+def separated_program(tape, blanks, draft, index):
+    return random_program(tape, blanks, draft, index, _POSITION_PIECES)
+
+
+def random_program(tape, blanks, draft, index, pieces=_PIECES):
     wrapper = tape.pick([*WRAPPERS, TAPSCRIPT])
-    writer = _Writer(tape, blanks, wrapper, draft.tx.locktime, draft.tx.sequences[index])
+    writer = _Writer(tape, blanks, wrapper, draft.tx.locktime, draft.tx.sequences[index], pieces)
     code = tape.take(tape.below(24)) if tape.one_in(16) else writer.code(tape.below(10))
     arguments = writer.signatures + [any_item(tape) for _ in range(tape.below(5))]
     program = Program(wrapper, code, arguments)

@@ -25,6 +25,11 @@ def _unpadded(r, s, hash_type):
     return b"\x30\x44\x02\x20%b\x02\x20%b%c" % (r.to_bytes(32), (ORDER - s).to_bytes(32), hash_type)
 
 
+def padded_to(size):
+    """Before BIP66, anything may stand between the two numbers and the hash type."""
+    return lambda r, s, hash_type: der(r, s, 0).ljust(size - 1, b"\x00") + bytes([hash_type])
+
+
 # Each is valid before BIP66, and the first two after it.
 _ENCODINGS = [
     der,
@@ -61,12 +66,12 @@ class Blanks(Verifier):
         super().__init__()
         self._tape, self._blanks = tape, {}
 
-    def new_ecdsa(self, key):
-        tape, honest = self._tape, not self._tape.one_in(12)
+    def new_ecdsa(self, key, encode=None):
+        tape, honest = self._tape, bool(encode) or not self._tape.one_in(12)
         hash_type = tape.byte() if tape.one_in(4) else tape.pick(_ECDSA_TYPES)
         encodings = _FORGERIES if not honest else _ENCODINGS if tape.one_in(8) else _ENCODINGS[:2]
         blank = der(0x7EEE_EEEE, len(self._blanks) + 1, hash_type)
-        self._blanks[blank] = _Blank(key, honest, tape.pick(encodings))
+        self._blanks[blank] = _Blank(key, honest, encode or tape.pick(encodings))
         return blank
 
     def new_schnorr(self, key):

@@ -5,9 +5,10 @@ from itertools import combinations
 from script import flags
 from script.hashes import hash160
 from script.machine import Machine
+from script.templates import pay_to_pubkey_hash
 from script.transaction import TxOut
-from tests.differential.programs import any_annex, any_item, random_program, signed
-from tests.differential.signing import Blanks, ecdsa_key, schnorr_key
+from tests.differential.programs import any_annex, any_item, random_program, separated_program, signed
+from tests.differential.signing import Blanks, ecdsa_key, padded_to, schnorr_key
 from tests.differential.targets import Spending
 from tests.support.limits import LIMITS
 from tests.support.scripts import BARE, KEYS, NATIVE, NESTED, P2SH, Draft, Program, asm, outcome
@@ -30,6 +31,29 @@ def _key_hash(tape, blanks, draft, index):
     return Program(wrapper, asm("DUP HASH160", hash160(key), "EQUALVERIFY CHECKSIG"), arguments)
 
 
+def _nearly_key_hash(tape, blanks, draft, index):
+    """On either side of each thing that the shortcut for P2PKH looks for."""
+    key = tape.take(tape.pick([1, 2, 75, 76])) if tape.one_in(8) else ecdsa_key(tape, KEYS[0])
+    script, before, after = pay_to_pubkey_hash(hash160(key)), [], []
+    sig = blanks.new_ecdsa(KEYS[0], padded_to(tape.pick([75, 76, 77])) if tape.one_in(4) else None)
+    match tape.below(8):
+        case 1:
+            sig = tape.pick([hash160(key), hash160(key) + b"\x01"])
+        case 2:
+            key = f"0x4c{len(key):02x}{key.hex()}"
+        case 3:
+            before = [tape.pick(["0", "NOP", "RETURN", key])]
+        case 4:
+            after = [tape.pick(["0", "NOP", "RETURN", "0x01"])]
+        case 5:
+            script += asm(tape.pick(["NOT", "NOP", "RETURN"]))
+        case 6:
+            script = script[:-2] + asm(
+                tape.pick(["EQUAL CHECKSIG", "EQUALVERIFY CHECKSIGVERIFY", "2DROP NOP"])
+            )
+    return Program(BARE, script, [*before, sig, key, *after])
+
+
 def _key_path(tape, blanks, draft, index):
     wrapper, script = NESTED if tape.one_in(16) else NATIVE, asm(1, schnorr_key(tape, KEYS[0]))
     return Program(wrapper, script, [blanks.new_schnorr(KEYS[0])], any_annex(tape))
@@ -48,7 +72,9 @@ def _at_a_limit(tape, blanks, draft, index):
 
 
 _KINDS = [
-    *[random_program] * 26,
+    *[random_program] * 23,
+    *[separated_program] * 2,
+    _nearly_key_hash,
     _key_hash,
     _key_path,
     _key_path,
