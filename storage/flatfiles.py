@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from threading import Lock
 
 from script.block import header_of
 from storage.datadir import sync_directory
@@ -65,6 +66,7 @@ class FlatFiles:
         self._descriptor: int | None = None
         self._end = 0
         self._unsynced = False
+        self._syncing = Lock()  # so that no file is closed under another thread's sync
 
     def append(self, record: bytes) -> bytes:
         """Returns the record's location. After a failed write, the next record takes its place."""
@@ -73,7 +75,6 @@ class FlatFiles:
     def append_joined(self, parts: Sequence[bytes]) -> bytes:
         """The record that these make end to end. It may be huge, so it is never built whole."""
         descriptor = self._with_room()
-        self._unsynced = True
         size, checksum, end = sum(map(len, parts)), 0, self._end
         for start in range(0, len(parts) or 1, _PARTS_A_WRITE):
             piece = b"".join(parts[start : start + _PARTS_A_WRITE])
@@ -82,7 +83,7 @@ class FlatFiles:
             while rest:
                 written = os.pwrite(descriptor, rest, end)
                 rest, end = rest[written:], end + written
-        self._end = end
+        self._end, self._unsynced = end, True  # only now, since a sync that has begun may miss these bytes
         return _LOCATION.pack(self._number, end - size, size, checksum)
 
     def _with_room(self) -> int:
@@ -126,10 +127,16 @@ class FlatFiles:
             os.close(descriptor)
 
     def sync(self) -> None:
-        if self._unsynced and self._descriptor is not None:
-            os.fsync(self._descriptor)
-            sync_directory(self.directory)
-            self._unsynced = False
+        """Make durable every record appended before this call. Another thread may go on appending."""
+        with self._syncing:
+            if self._unsynced and self._descriptor is not None:
+                self._unsynced = False
+                try:
+                    os.fsync(self._descriptor)
+                    sync_directory(self.directory)
+                except BaseException:
+                    self._unsynced = True
+                    raise
 
     def close(self) -> None:
         if self._descriptor is not None:

@@ -1,5 +1,6 @@
-"""While a large commit is written, the chain can be read and told things, and no block moves."""
+"""While a large commit is written, the chain goes on until its cache overflows."""
 
+import shutil
 import threading
 
 import pytest
@@ -27,6 +28,7 @@ def test_polling_goes_on_while_the_coins_are_written(tmp_path):
         chain.subscribe(events.append)
         chain.request_commit()
         chain.poll()
+        chain.store.coins.cache_limit = 0
         for block in NEW.line()[-5:]:
             chain.offer(chain.accept_header(block.raw), block.raw)
         chain.invalidate(chain.tip)
@@ -34,10 +36,38 @@ def test_polling_goes_on_while_the_coins_are_written(tmp_path):
         assert all(chain.coin(point) == coin for point, coin in OLD.coins().items())
         gate.set()
         chain.settle()
+        assert chain.longest_commit_pause > 0
         assert isinstance(events[0], Committed) and events[0].entry.hash == OLD.hash
     with Chain(tmp_path, REGTEST) as chain:
         assert chain.tree.get(OLD.hash).failed
         assert_at(chain, NEW)
+
+
+def test_blocks_go_on_while_a_commit_is_written_and_do_not_enter_it(tmp_path):
+    with Chain(tmp_path / "node", REGTEST) as chain:
+        feed(chain, OLD.line())
+        gate, write, events = threading.Event(), chain.store.index.write, []
+        chain.store.index.write = lambda *rows: gate.wait(120) and write(*rows)
+        is_first_done = chain.request_commit()
+        chain.poll()
+        feed(chain, NEW.line())  # a reorganisation, which restores coins that the commit deletes
+        assert chain.tip.hash == NEW.hash and not is_first_done()
+        assert all(chain.coin(point) == NEW.coins().get(point) for point in OLD.coins() | NEW.coins())
+
+        def crash(event):
+            if isinstance(event, Committed):
+                events.append((event.entry.hash, is_second_done()))
+                shutil.copytree(tmp_path / "node", tmp_path / str(len(events)))
+
+        is_second_done = chain.request_commit()
+        with chain.subscribe(crash):
+            gate.set()
+            while not is_second_done():
+                chain.step()
+        assert events == [(OLD.hash, False), (NEW.hash, True)] and chain.is_committed
+    for number, block in enumerate([OLD, NEW], 1):
+        with Chain(tmp_path / str(number), REGTEST) as chain:
+            assert_at(chain, block)
 
 
 def test_a_reorganisation_with_a_commit_after_each_block(tmp_path):

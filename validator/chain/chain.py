@@ -104,6 +104,11 @@ class Chain:
         return self._connector.idle
 
     @property
+    def is_committed(self) -> bool:
+        """The coins on disk are the tip's, and no commit is changing them."""
+        return self.tip is self.store.committed_tip and not self._committer.is_writing
+
+    @property
     def obstacle(self) -> Entry | None:
         """The damaged block that keeps the tip from the best chain, until a good copy is offered."""
         return self._connector.obstacle
@@ -132,6 +137,11 @@ class Chain:
             "commit": self._committer.seconds,
             "block_connect_store_commit": self._busy_seconds + (monotonic() - since if since else 0.0),
         }
+
+    @property
+    def longest_commit_pause(self) -> float:
+        """In seconds, the longest that a commit has kept blocks from starting."""
+        return self._committer.longest_pause
 
     def _progress(self) -> ChainProgress:
         awaited = None
@@ -190,9 +200,11 @@ class Chain:
         """Let the block win ties as if it had come first, as Core's `preciousblock` does."""
         self._connector.revise(lambda entry: self.tree.prefer(entry, self.tip), entry)
 
-    def request_commit(self) -> None:
-        """Commit as soon as the blocks in flight have their verdicts."""
-        self._committer.requested = True
+    def request_commit(self) -> Callable[[], bool]:
+        """Commit as soon as the blocks in flight have their verdicts. The result says when that is done."""
+        committer = self._committer
+        committer.requested, earlier = True, committer.begun
+        return lambda: committer.ended > earlier
 
     # Driving it
 
@@ -210,8 +222,8 @@ class Chain:
         started, connector, committer = monotonic(), self._connector, self._committer
         connector.take_results()
         self._tasks.deliver()
-        committer.wait(0)
-        if not committer.is_writing:
+        committer.poll()
+        if not committer.is_stalled:
             deadline = monotonic() + POLL_SECONDS
             connector.steer(lambda: monotonic() > deadline or committer.cache_is_full())
             if not committer.is_due(connector.idle):
@@ -220,7 +232,7 @@ class Chain:
                 committer.begin()
         idle = connector.idle
         self._count_time(started, idle and not committer.is_writing)
-        return not idle and not committer.is_writing and not (connector.waiting and self.workers[0].filenos())
+        return not idle and not committer.is_stalled and not (connector.waiting and self.workers[0].filenos())
 
     def _count_time(self, started: float, idle: bool) -> None:
         if idle:
@@ -231,7 +243,7 @@ class Chain:
 
     def step(self, timeout: float = 0.25) -> None:
         """For a driver with nothing else to wait for: wait for a worker if need be, then poll."""
-        if self._committer.is_writing:
+        if self._committer.is_stalled or self.idle:
             self._committer.wait(timeout)
         elif self._connector.waiting:
             wait_for_any(self.workers, timeout)
@@ -253,15 +265,15 @@ class Chain:
 
     def commit(self) -> None:
         """Block until the blocks in flight have their verdicts and everything is on disk."""
-        self.request_commit()
-        while self._committer.requested or self._committer.is_writing:
+        is_done = self.request_commit()
+        while not is_done():
             self.step()
 
     def save(self) -> None:
         """Commit now, without waiting for verdicts. Blocks that ran ahead are connected again later."""
+        started = monotonic()
+        self._committer.wait()
         if not self._utxos.is_torn:
-            started = monotonic()
-            self._committer.wait()
             self._connector.unwind()
             if self._committer.is_dirty:
                 self._committer.begin()

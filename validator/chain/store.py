@@ -109,7 +109,7 @@ class Store:
         self.prepare_commit(tip)()
 
     def prepare_commit(self, tip: Entry) -> Callable[[], None]:
-        """Returns the writing, which another thread may do so long as no block or coin is changed meanwhile.
+        """Returns the writing, which another thread may do while further blocks are stored and connected.
 
         Each step refers only to what earlier steps have synced, so a crash between any two loses nothing but
         work: blocks that the index knows and the coins do not are simply connected again.
@@ -122,6 +122,7 @@ class Store:
         self._commit_failed = True
         records, summary = [entry.record() for entry in self.tree.dirty], self.summary()
         self.tree.dirty = set()
+        self.coins.seal()
 
         def write() -> None:
             self.blocks.sync()

@@ -81,6 +81,7 @@ class LaneMeter:
         return {
             "total_ms": milliseconds(self.seconds),
             "utxo_hashing_ms": milliseconds(self.census_seconds),
+            "longest_commit_pause_ms": milliseconds(self._chain.longest_commit_pause),
             "stage_totals_ms": self.buckets(),
             "slow_blocks": [
                 {"height": height, "ms": milliseconds(seconds), "tx_count": txs, "input_count": inputs}

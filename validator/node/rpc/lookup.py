@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from storage.coins import CoinSnapshot
 from storage.errors import StorageError
-from validator.chain.events import Committed
 from validator.chain.tree import Entry
 from validator.node.rpc.context import Context
 
@@ -45,9 +44,6 @@ def indexed_in(context: Context, entry: Entry, txid: bytes) -> Found | None:
 async def snapshot_of_tip(context: Context) -> CoinSnapshot:
     """The UTXO set at the present tip or a later one, for a thread to read while the chain goes on."""
     chain = context.chain
-    if chain.tip is not chain.store.committed_tip:
-        heard: set[type] = set()
-        with context.view.subscribe(lambda event: heard.add(type(event))):
-            chain.request_commit()
-            await context.node.until(lambda: Committed in heard)
+    if not chain.is_committed:
+        await context.node.until(chain.request_commit())
     return chain.store.coins.snapshot()
