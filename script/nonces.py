@@ -4,7 +4,9 @@ A signature (r, s) of the digest z by the key Q is valid if R = (z/s)*G + (r/s)*
 two candidates for R, one the negation of the other. Take a few signatures by one key: a single double
 multiplication gives the sum of their R, and a search finds the signs that make their candidates add up to it.
 
-Nothing here is a verdict, since forgeries can be made to have the right sum. The batch decides.
+Nothing here is a verdict, since forgeries can be made to have the right sum. The batch decides, and for that
+it trusts all but the signs: each signature is either left over or has its true claim, and the point beside a
+claim has that same signature's r for its x. With the points in another order, swapped nonces would pass.
 
 A wrong guess would fail a batch of valid signatures, and so cost the time of running its scripts again. We
 therefore try every choice of signs, and guess only where exactly one fits. Any other group is left to single

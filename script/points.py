@@ -3,6 +3,9 @@
 A point is the library's opaque `secp256k1_pubkey`, which may be copied. It cannot hold the point at infinity,
 and the library aborts the process when it is given what a failed call left behind. So each function that can
 fail says which of its results are points, and the others must never be used.
+
+A pointer does not keep its array alive: here a local variable does. mypyc frees a variable after its last
+use, so this module must stay out of the compiled build.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

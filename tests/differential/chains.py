@@ -105,6 +105,10 @@ class Builder:
         block = self._mine(parent, [spread, gather])
         return Branch(block, [*parent.coins[1:], *made], [*parent.spent, parent.coins[0]])
 
+    def holding(self, parent, payments):
+        """A block of just these payments, on which nothing will be built."""
+        return Branch(self._mine(parent, payments), [], [])
+
     def _mine(self, parent, payments, **overrides):
         self._made += 1
         return mine(parent.block, payments, tag=self._made.to_bytes(2), **overrides)

@@ -12,6 +12,7 @@ from script.batch import MIN_BATCH, BatchVerifier
 from script.hashes import sha256
 from script.machine import Machine
 from script.sighash import SignatureHasher
+from script.templates import OutputType, solve
 from script.transaction import Transaction
 from tests.differential import encodings, spends
 from tests.differential.tape import Tape
@@ -60,7 +61,8 @@ class Run:
         self._batch = BatchVerifier()
         self._machine = Machine(flags.CONSENSUS, self._batch)
         self._spare = Machine(flags.CONSENSUS, BatchVerifier())
-        self._deferred, self._forgery = [], None
+        self._deferred = []
+        self._forgeries = {}  # the latest of each kind, or the many of taproot would hide those of ECDSA
 
     def add(self, case):
         answers = compare(case)
@@ -85,7 +87,9 @@ class Run:
         pending = self._batch.pending
         result = outcome(hasher, index, machine=self._machine if valid else self._spare)
         if not valid and not self._spare.verifier.settle():
-            result, self._forgery = "deferred check", (hasher, index)
+            result = "deferred check"
+            is_taproot = solve(hasher.scripts[index]).type is OutputType.WITNESS_V1_TAPROOT
+            self._forgeries[is_taproot] = hasher, index
         if valid != (result == "OK"):
             raise Disagreement(f"input {index} with batched checks: {result}\n{json.dumps(to_json(case))}")
         self.outcomes[result] += 1
@@ -100,10 +104,11 @@ class Run:
         self.full_batches += self._batch.pending >= MIN_BATCH
         if not self._batch.settle():
             raise Disagreement("a valid batch failed")
-        if self._forgery:
-            inputs.insert(self.comparisons.total() % (len(inputs) + 1), self._forgery)
+        place = self.comparisons.total() % (len(inputs) + 1)
+        for forgery in self._forgeries.values():
+            spoilt = [*inputs[:place], forgery, *inputs[place:]]
             # An ECDSA forgery is refused at once if this verifier has not seen its key.
-            results = {outcome(hasher, index, machine=self._machine) for hasher, index in inputs}
+            results = {outcome(hasher, index, machine=self._machine) for hasher, index in spoilt}
             if self._batch.settle() and results == {"OK"}:
                 raise Disagreement("a batch passed with a forgery")
 

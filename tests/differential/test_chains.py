@@ -11,8 +11,10 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
+from script import multiply
 from script.batch import MIN_BATCH
 from tests.differential.chains import BASE, MUTATIONS, ODDITIES, ROOT, Builder, mutated
+from tests.differential.forgeries import CANCELLING, FORGED, ODD_BUT_VALID, crafted_payments, honest_payments
 from tests.differential.targets import verdict_of
 from validator.interop import kernel as mirror
 from validator.synthetic.locks import ScriptType
@@ -195,3 +197,20 @@ def test_blocks_large_enough_to_be_batched(chains):
     for forge in (0, MIN_BATCH - 1, None):
         block = chains.add(chains.builder.batch(ROOT, forge)).block
         assert (chains.ask("block", block.raw)["tip"] == block.hash) == (forge is None)
+
+
+def test_signatures_crafted_against_the_batch(chains, monkeypatch):
+    sums, real = [], multiply.sum_is_zero
+    monkeypatch.setattr(multiply, "sum_is_zero", lambda *groups: sums.append(real(*groups)) or sums[-1])
+    honest = honest_payments(ROOT.coins[0])
+
+    def is_accepted(*sets):
+        payments = [*honest, *crafted_payments(ROOT.coins[1], sets)]
+        block = chains.add(chains.builder.holding(ROOT, payments)).block
+        sums.clear()
+        return chains.ask("block", block.raw)["tip"] == block.hash
+
+    for name in FORGED if HISTORIES else ["swapped nonces"]:
+        assert not is_accepted(FORGED[name]), name
+        assert sums == [False] or name not in CANCELLING, f"{name}: it must get as far as the sum"
+    assert is_accepted(*ODD_BUT_VALID) and sums == [True]
