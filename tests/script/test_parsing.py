@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from script.block import Block, Header, serialize_block
+from script.block import Block, Header, read_transactions, serialize_block
 from script.encoding import DecodeError, compact_size, read_compact_size
 from script.hashes import hash256
 from script.transaction import Transaction, TxIn, TxOut, serialize, txid_at
@@ -84,7 +84,7 @@ def test_no_shorter_piece_parses():
 def test_ids_can_be_left_for_later():
     raw = serialize_block(Header.parse(bytes(80)), [PLAIN, WITH_WITNESS])
     start = 81
-    for whole, tx in zip(Block.parse(raw).transactions, Block.parse(raw, False).transactions, strict=True):
+    for whole, tx in zip(Block.parse(raw).transactions, read_transactions(raw, False), strict=True):
         assert tx == replace(whole, txid=b"", wtxid=b"")
         assert txid_at(raw, start, tx.size, tx.base_size) == whole.txid == hash256(PLAIN)
         start += tx.size
