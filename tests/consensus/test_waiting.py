@@ -72,6 +72,14 @@ def test_each_input_is_in_one_share(block):
         assert found == [place if place % 3 == k else None for k in range(3)]
 
 
+def test_each_share_reports_its_own_first_failure(block):
+    chance = random.Random(3)
+    for step in (2, 3, 7) * 5:
+        places = chance.sample(range(30), 8)
+        found = [failure(block, dict.fromkeys(places, BAD), (k, step)) for k in range(step)]
+        assert found == [min((p for p in places if p % step == k), default=None) for k in range(step)]
+
+
 def test_a_failure_leaves_no_cycle_to_hold_the_block(block):
     gc.collect(0)
     gc.disable()

@@ -20,7 +20,9 @@ RULES += ["validator/policy/*.py", "script/nonces.py", "script/multiply.py", "sc
 SHORTCUTS = {"verify_input", "_verify_p2wpkh", "signs_key_hash_script", "_could_match", "_signed_part"}
 SHORTCUTS |= {"_is_signature_and_key", "_verify_key_hash", "is_p2pkh"}
 SHORTCUTS |= {"_false_unless_nullfail", "Leaf.__init__", "Verifier.ecdsa", "coverage_of", "witness_size"}
-SHORTCUTS |= {"run_instructions", "split", "codeseparator"}
+SHORTCUTS |= {"run_instructions", "split", "codeseparator", "decode_number", "_verify_taproot"}
+SHORTCUTS |= {f"SignatureHasher.{name}" for name in ("segwit_message", "taproot", "_output_hash")}
+SHORTCUTS |= {f"SignatureHasher.{name}" for name in ("_start_segwit", "_start_taproot")}
 SCRIPTS = ["script/*.py"]
 NO_RULES = {"script/trace.py", "validator/consensus/rejection.py", "validator/policy/refusal.py"}
 

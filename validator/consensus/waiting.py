@@ -5,6 +5,7 @@ times in a row than mixed with others. So a few hundred inputs are gathered, and
 
 Why this cannot change a verdict or its reason. An input's result depends on no other input's. Every input
 runs unless one before it in the block is known to fail, so the failure left at the end is the block's first.
+Groups of inputs never interleave, so the place of its first input is enough to order a group.
 """
 
 from typing import Final
