@@ -1,7 +1,7 @@
 """The next block and relay, from a stored chain and from a running node."""
 
 import json
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -39,11 +39,23 @@ def judged(run):
     return judge
 
 
-@pytest.fixture(scope="module")
-def live(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("live") / "node"
+@contextmanager
+def funded_node(folder):
     with running(folder, "--workers", 0, "--txindex") as node, closing(node.client()) as client:
         yield client, mined(client, 110), ["--network", "regtest", "--datadir", folder]
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    """Tests that share it leave its tip and its pool as they are."""
+    with funded_node(tmp_path_factory.mktemp("live") / "node") as node:
+        yield node
+
+
+@pytest.fixture
+def private(tmp_path):
+    with funded_node(tmp_path / "node") as node:
+        yield node
 
 
 @pytest.fixture(scope="module")
@@ -143,8 +155,8 @@ def test_a_txid_through_the_index(judged, run, live, options):
     assert "neither the pool nor a txid index" in run("verify-tx", "11" * 32, *options, status=2).stderr
 
 
-def test_the_pool_and_what_a_replacement_lacks(judged, run, live, stopped):
-    client, rewards, options = live
+def test_the_pool_and_what_a_replacement_lacks(judged, run, private):
+    client, rewards, options = private
     first = paying(rewards[5], fee=5000)
     client.call("sendrawtransaction", first.serialize().hex())
     assert judged(options, to_hex(first.txid), paying(first))[1]["relay"]["allowed"]
@@ -188,8 +200,8 @@ def test_a_trace_fits_80_columns(run, monkeypatch):
     assert max(map(len, text.splitlines())) <= 80 and draft.hasher().segwit(0, script, 1).hex() in text
 
 
-def test_a_coin_that_an_ancestor_spends_too(judged, live):
-    client, rewards, options = live
+def test_a_coin_that_an_ancestor_spends_too(judged, private):
+    client, rewards, options = private
     parent = paying(rewards[7])
     middle = paying(parent)
     points = [outpoint(middle.txid, 0), parent.outpoints[0]]
@@ -207,8 +219,8 @@ def test_signature_operations_are_counted_before_locks(judged, live, stopped):
     assert judged(stopped, tx, status=1)[0]["next_block"]["reason"] == "bad-blk-sigops"
 
 
-def test_given_prevouts_hide_neither_a_confirmation_nor_a_double_spend(judged, run, live):
-    client, rewards, options = live
+def test_given_prevouts_hide_neither_a_confirmation_nor_a_double_spend(judged, run, private):
+    client, rewards, options = private
     paid, rival = paying(rewards[9]), paying(rewards[9], fee=2000)
     block = client.call("generateblock", f"raw({ANYONE.hex()})", [paid.serialize().hex()])["hash"]
     prevouts = [{"amount": REWARD, "script_pubkey": ANYONE.hex()}]
