@@ -193,9 +193,10 @@ class Coins:
         self.committed = tip
         if sealed.copied_bytes > _LARGE_FLUSH:
             self._database.write_out_memory_table()
+        # In this order: a restored coin is in `sealed.spent`, so its packed copy must count till then.
+        self._sealed = _Changes()
         if self._packed:
             self._packed.note_written()
-        self._sealed = _Changes()
 
     def snapshot(self) -> "CoinSnapshot":
         """The set as last flushed. It stays fixed, and may be read from another thread."""

@@ -1,4 +1,5 @@
 import random
+import sys
 from contextlib import closing
 
 import pytest
@@ -61,6 +62,33 @@ def test_the_set_is_a_dictionary_at_each_moment_of_a_flush(tmp_path, monkeypatch
                 sealed = None
         assert coins._packed
     Coins(tmp_path).close()  # the tally has counted each operation
+
+
+def test_a_restored_coin_is_found_wherever_the_flushing_thread_is_interrupted(tmp_path):
+    """The flush deletes it and puts it again, and only the packed coins say so."""
+    restored, found = dict(list(COINS.items())[:100]), set()
+
+    def look(frame, *_):
+        if frame.f_code is Coins.flush.__code__:
+            found.add(coins.get(point))
+            return look
+
+    with closing(Coins(tmp_path)) as coins:
+        coins.add(COINS)
+        coins.seal()
+        coins.flush(bytes(32), 1)
+        coins._packed = packed.PackedCoins(1 << 20)
+        coins.take(list(restored))
+        coins.add(restored)
+        point = next(point for point in restored if coins._packed.get(point))
+        coins.seal()
+        tracer = sys.gettrace()
+        sys.settrace(look)
+        try:
+            coins.flush(bytes(32), 2)
+        finally:
+            sys.settrace(tracer)
+    assert found == {COINS[point]}
 
 
 def test_packed_coins_are_taken_without_the_disk_after_a_flush(tmp_path):
