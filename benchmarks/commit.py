@@ -9,6 +9,7 @@ import click
 
 from benchmarks.report import heading, row
 from validator.chain.chain import Chain
+from validator.chain.committer import FULL_SHARE
 from validator.chain.defaults import MOST_CACHE
 from validator.chain.events import Event
 from validator.consensus.networks import REGTEST
@@ -20,7 +21,7 @@ def main(dbcache: int) -> None:
     """The coins are random bytes of the usual size. A loop polls the chain as the node's does."""
     with tempfile.TemporaryDirectory() as folder, Chain(folder, REGTEST, dbcache=dbcache) as chain:
         coins, events = chain.store.coins, list[Event]()
-        while coins.cache_bytes <= dbcache << 20:
+        while coins.cache_bytes <= FULL_SHARE * coins.cache_limit:
             coins.add({os.urandom(36): os.urandom(47) for _ in range(10_000)})
         chain.subscribe(events.append)
         times = [perf_counter()]

@@ -5,6 +5,7 @@ One bitcoind validates the chain and serves it on loopback. We sync from it, and
 
 import json
 import shutil
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -16,7 +17,7 @@ from typing import Any
 import click
 import numpy as np
 
-from benchmarks.measure import MIB, disk_bytes, measure, t4node
+from benchmarks.measure import MIB, Run, disk_bytes, measure, t4node
 from benchmarks.report import heading, row
 from benchmarks.running import running_t4node
 from benchmarks.shapes import SHAPES, block_file, blocks_of
@@ -25,6 +26,7 @@ from tests.support.bitcoind import NO_BITCOIND, command_line, find_bitcoind, run
 from validator.synthetic.mining import write_blocks
 
 LABELS = ("5k", "50k", "100k")
+SERIAL_STAGES = ("utxo_load", "utxo_apply", "commit")
 REPLAYED, REORGANISED = 1000, 100
 
 
@@ -72,29 +74,62 @@ def microseconds_by_tenth(artifact: dict[str, Any], busy_from: int) -> list[floa
     return list(np.diff(np.interp(cuts, inputs, times)) * 1000 / np.diff(cuts))
 
 
-def syncs(source: Path, lanes_file: Path, ours: Path, cores: Path, out: Path) -> Iterator[str]:
-    *_, middle, last = json.loads(lanes_file.read_text())["lanes"]
+def sync_pair(
+    source: Path, lanes_file: Path, ours: Path, cores: Path, out: Path, core_first: bool
+) -> tuple[Run, Run, dict[str, Any]]:
+    """Our run and Core's, each into a new datadir, and our artifact."""
+    last = json.loads(lanes_file.read_text())["lanes"][-1]
+    for datadir in (ours, cores):
+        shutil.rmtree(datadir, ignore_errors=True)
     with running_bitcoind(source) as peer:
         options = "--lanes", lanes_file, "--on-the-way", "--connect", peer.address, "--out", out
-        lane = measure(t4node("lane", ours, last["gate"], *options))
         stop = f"-stopatheight={last['height']}"
-        core = measure(
-            command_line(cores, f"-connect={peer.address}", stop, CORE_CACHE, "-listen=0", "-server=0")
-        )
-    artifact = json.loads(max(out.glob(f"*{last['gate']}*.json")).read_text())
-    hashing = artifact["timing_summary"]["utxo_hashing_ms"] / 1000
+        commands = [
+            t4node("lane", ours, last["gate"], *options),
+            command_line(cores, f"-connect={peer.address}", stop, CORE_CACHE, "-listen=0", "-server=0"),
+        ]
+        order = -1 if core_first else 1
+        lane, core = [measure(command) for command in commands[::order]][::order]
+    newest = max(out.glob(f"*{last['gate']}*.json"), key=lambda path: path.stat().st_mtime)
+    return lane, core, json.loads(newest.read_text())
+
+
+def syncs(source: Path, lanes_file: Path, ours: Path, cores: Path, out: Path, runs: int) -> Iterator[str]:
+    """The sides take turns to go first. Only the last pair's datadirs are kept."""
+    ratios = []
+    for turn in range(runs):
+        lane, core, artifact = sync_pair(source, lanes_file, ours, cores, out, core_first=turn % 2 == 1)
+        ratios.append((lane.wall - artifact["timing_summary"]["utxo_hashing_ms"] / 1000) / core.wall)
+        yield from compared(lane, core, artifact, json.loads(lanes_file.read_text())["lanes"], ours, cores)
+    yield heading("Pairs", "Median ratio of wall time, without hashing", "Range")
+    yield row(str(runs), f"{statistics.median(ratios):.2f}x", f"{min(ratios):.2f} to {max(ratios):.2f}")
+
+
+def compared(
+    lane: Run, core: Run, artifact: dict[str, Any], lanes: list[dict[str, Any]], ours: Path, cores: Path
+) -> Iterator[str]:
+    *_, middle, last = lanes
+    timing = artifact["timing_summary"]
+    hashing = timing["utxo_hashing_ms"] / 1000
     pairs = [
         ("Wall time, without hashing the UTXO set", lane.wall - hashing, core.wall, "s"),
         ("Wall time, with our three hashes of it", lane.wall, core.wall, "s"),
         ("CPU time", lane.cpu, core.cpu, "s"),
         ("Peak memory, private", lane.private_mib, core.private_mib, "MiB"),
         ("Peak memory, with mapped files", lane.resident_mib, core.resident_mib, "MiB"),
-        ("Disk", disk_bytes(ours) / MIB, disk_bytes(cores) / MIB, "MiB"),
+        ("Disk", disk_bytes(ours) / MIB, Run, disk_bytes(cores) / MIB, "MiB"),
     ]
     yield heading(f"Sync to height {last['height']:,}", "t4node", "Core", "Ratio")
     for label, a, b, unit in pairs:
         yield row(label, f"{a:,.0f} {unit}", f"{b:,.0f} {unit}", f"{a / b:.2f}x")
     yield row("Serial share of CPU time, with hashing", f"{lane.own_cpu / lane.cpu:.0%}", "", "")
+    inputs = timing["course"][-1]["inputs"]
+    stages = [timing["stage_totals_ms"][name] * 1000 / inputs for name in SERIAL_STAGES]
+    parts = " + ".join(f"{stage:.2f}" for stage in stages)
+    yield row("The serial step an input: load, add, commit", f"{sum(stages):.2f} µs ({parts})", "", "")
+    whole = (lane.own_cpu - hashing) * 1e6 / inputs
+    yield row("CPU an input in all the main process's threads, without hashing", f"{whole:.1f} µs", "", "")
+    yield row("Longest pause for a commit", f"{timing['longest_commit_pause_ms'] / 1000:.2f} s", "", "")
     gap = artifact["telemetry_summary"]["heartbeat_max_gap_ms"] / 1000
     yield row("Longest gap between heartbeats", f"{gap:.1f} s", "", "")
     first, *_, final = microseconds_by_tenth(artifact, middle["height"])
@@ -156,7 +191,8 @@ def afterwards(ours: Path, cores: Path, last: dict[str, Any]) -> Iterator[str]:
 @click.argument("shape", type=click.Choice(["full", "tenth"]), default="full")
 @click.option("--chains", type=Path, default="build/chains", help="Where the chain and its source are kept.")
 @click.option("--out", type=Path, default="build/full-size", help="A new folder for artifacts and datadirs.")
-def main(shape: str, chains: Path, out: Path) -> None:
+@click.option("--runs", type=click.IntRange(1), default=1, show_default=True, help="Pairs of syncs.")
+def main(shape: str, chains: Path, out: Path, runs: int) -> None:
     """The full chain needs 45 GB of disk."""
     if find_bitcoind() is None:
         raise click.ClickException(NO_BITCOIND)
@@ -164,7 +200,7 @@ def main(shape: str, chains: Path, out: Path) -> None:
         raise click.ClickException(f"{out} exists; remove it, or choose another --out")
     source, lanes_file = prepare(chains.resolve(), shape)
     ours, cores = out.resolve() / "t4node", out.resolve() / "core"
-    for line in syncs(source, lanes_file, ours, cores, out):
+    for line in syncs(source, lanes_file, ours, cores, out, runs):
         click.echo(line)
     for line in afterwards(ours, cores, json.loads(lanes_file.read_text())["lanes"][-1]):
         click.echo(line)

@@ -38,10 +38,10 @@ CORE_CACHE = f"-dbcache={MOST_CACHE}"
 Side = Callable[[Path], Run]  # given an empty folder
 
 
-def core_import(blocks: Path, datadir: Path) -> Run:
+def core_import(blocks: Path, datadir: Path, *more: str) -> Run:
     """Its output is the last block that it connected."""
     options = f"-loadblock={blocks}", "-stopafterblockimport", CORE_CACHE, "-listen=0", "-server=0"
-    run = measure(command_line(datadir, *options))
+    run = measure(command_line(datadir, *options, *more))
     log = (datadir / "regtest/debug.log").read_text()
     return run._replace(output=re.findall(r"UpdateTip: new best=(\w+)", log)[-1])
 
