@@ -25,6 +25,7 @@ def test_the_figures_are_those_of_a_plain_loop(tmp_path):
     coins = {point: pack_origin(5, False) + serialize_output(*output) for point, output in outputs.items()}
     with closing(Coins(tmp_path)) as store:
         store.add(coins)
+        store.seal()
         store.flush(bytes(32), 5)
         stats = utxo_stats(store.snapshot())
 
