@@ -12,7 +12,7 @@ from script.encoding import DecodeError
 from script.hashes import to_hex
 from validator.chain.tree import Entry
 from validator.chain.trial import try_block
-from validator.consensus.rejection import Rejection
+from validator.consensus.rejection import Rejection, RejectionKind
 from validator.consensus.sigops import MAX_BLOCK_SIGOPS_COST
 from validator.consensus.transactions import MAX_BLOCK_WEIGHT, WITNESS_SCALE
 from validator.descriptors.text import read_hex
@@ -122,6 +122,8 @@ async def _double_check(context: Context, template: Template) -> None:
         try:
             await result_of(trial, context)
         except Rejection as rejection:
+            if rejection.kind is RejectionKind.TOO_EARLY:
+                return  # the tip or the clock moved meanwhile, and may be back by now
             if template.parent is context.view.tip and latest.template is template:
                 log.error("the block template is invalid, and is withdrawn: %s", rejection)
                 latest.fault = rejection
