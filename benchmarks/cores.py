@@ -1,6 +1,7 @@
 """Whether more cores keep helping: `python -m benchmarks.cores [SHAPE]`, on a quiet machine.
 
-The first table is measured. The second is a projection from it and from Core's own `-debug=bench` totals.
+Two tables are measured. The third is a projection from ours and from Core's own `-debug=bench` totals.
+Neither side's waits for the disk are counted, nor any loss from sharing caches and memory.
 """
 
 import re
@@ -23,22 +24,30 @@ class CoreStages(NamedTuple):
     """Core connects one block at a time, and its scripts overlap only the loop over that block's coins."""
 
     inputs: int
-    alone: float  # seconds in which one thread reads, checks and stores blocks
+    alone: float  # CPU seconds in which it starts, and reads, checks and stores blocks
     loop: float  # seconds of that loop
-    scripts: float  # CPU seconds
+    scripts: float
 
     def projected(self, cores: int) -> float:
         return self.alone + max(self.loop, (self.loop + self.scripts) / cores)
 
 
 def core_stages(blocks: Path) -> CoreStages:
+    """With one thread, the loop runs the scripts too; with two, it only queues them."""
+    cpu, with_scripts, inputs = _core_bench(blocks, threads=1)
+    _, loop, _ = _core_bench(blocks, threads=2)
+    if not loop < with_scripts < cpu:  # Core's totals are wall times
+        raise click.ClickException("Core's stages do not add up; the machine is busy, or the chain too short")
+    return CoreStages(inputs, cpu - with_scripts, loop, with_scripts - loop)
+
+
+def _core_bench(blocks: Path, threads: int) -> tuple[float, float, int]:
+    """Its CPU seconds, the seconds of its loop, and the inputs."""
     with tempfile.TemporaryDirectory() as folder:
-        run = core_import(blocks, Path(folder), "-debug=bench", "-par=2")
+        run = core_import(blocks, Path(folder), "-debug=bench", f"-par={threads}")
         log = Path(folder, "regtest/debug.log").read_text()
     loop = float(re.findall(r"- Connect \d+ transactions: .* \[([\d.]+)s", log)[-1])
-    verified = re.findall(r"- Verify (\d+) txins: .* \[([\d.]+)s", log)  # with the loop and the wait after it
-    alone = run.wall - float(verified[-1][1])
-    return CoreStages(sum(int(count) for count, _ in verified), alone, loop, run.cpu - alone - loop)
+    return run.cpu, loop, sum(map(int, re.findall(r"- Verify (\d+) txins", log)))
 
 
 def projected(run: Run, cores: int) -> float:

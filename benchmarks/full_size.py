@@ -117,7 +117,7 @@ def compared(
         ("CPU time", lane.cpu, core.cpu, "s"),
         ("Peak memory, private", lane.private_mib, core.private_mib, "MiB"),
         ("Peak memory, with mapped files", lane.resident_mib, core.resident_mib, "MiB"),
-        ("Disk", disk_bytes(ours) / MIB, Run, disk_bytes(cores) / MIB, "MiB"),
+        ("Disk", disk_bytes(ours) / MIB, disk_bytes(cores) / MIB, "MiB"),
     ]
     yield heading(f"Sync to height {last['height']:,}", "t4node", "Core", "Ratio")
     for label, a, b, unit in pairs:
