@@ -10,7 +10,7 @@ from threading import Lock
 
 from script.block import header_of
 from storage.datadir import sync_directory
-from storage.errors import Damaged
+from storage.errors import Damaged, StorageError
 
 MAX_FILE_SIZE = 128 << 20
 _PARTS_A_WRITE = 2000
@@ -65,7 +65,7 @@ class FlatFiles:
         self._number = max(numbered_files(directory, prefix), default=0) if directory.exists() else 0
         self._descriptor: int | None = None
         self._end = 0
-        self._unsynced = False
+        self._unsynced = self._sync_failed = False
         self._syncing = Lock()  # so that no file is closed under another thread's sync
 
     def append(self, record: bytes) -> bytes:
@@ -127,16 +127,18 @@ class FlatFiles:
             os.close(descriptor)
 
     def sync(self) -> None:
-        """Make durable every record appended before this call. Another thread may go on appending."""
+        """Make durable every record appended before this call. Another thread may go on appending.
+
+        A failure lasts, because a second fsync may report success for data that the first one lost.
+        """
         with self._syncing:
+            if self._sync_failed:
+                raise StorageError(f"an earlier write to {self.directory} failed; start again to go on")
             if self._unsynced and self._descriptor is not None:
-                self._unsynced = False
-                try:
-                    os.fsync(self._descriptor)
-                    sync_directory(self.directory)
-                except BaseException:
-                    self._unsynced = True
-                    raise
+                self._unsynced, self._sync_failed = False, True
+                os.fsync(self._descriptor)
+                sync_directory(self.directory)
+                self._sync_failed = False
 
     def close(self) -> None:
         if self._descriptor is not None:

@@ -81,6 +81,22 @@ def test_a_write_that_fails_part_way_loses_nothing(tmp_path, written, freed_at_o
     assert_recovers(tmp_path)
 
 
+def test_nothing_is_committed_after_a_full_block_file_has_failed_to_sync(tmp_path, monkeypatch):
+    """The system reports lost data only once, so the commit's own sync would pass."""
+
+    def fail_once(_):
+        monkeypatch.undo()
+        raise OSError("Input/output error")
+
+    with pytest.raises(OSError, match="Input/output error"), Chain(tmp_path, REGTEST) as chain:
+        feed(chain, BASE.line()[:3])
+        monkeypatch.setattr("storage.flatfiles.MAX_FILE_SIZE", 1)
+        monkeypatch.setattr(os, "fsync", fail_once)
+        feed(chain, BASE.line()[:4])
+    with Chain(tmp_path, REGTEST) as chain:
+        assert chain.tree.best_stored.height == 0
+
+
 @pytest.mark.parametrize("room", [100, 50_000, 130_000])
 def test_the_command_exits_3_on_a_full_disk_and_goes_on_later(tmp_path, room):
     (source := tmp_path / "chain.blk").write_bytes(framed(OLD.line() + NEW.line()[-5:]))
