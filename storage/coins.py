@@ -106,9 +106,7 @@ class Coins:
         return self._open.copied_bytes + (self._packed.open_count * _ADDED_COPIES if self._packed else 0)
 
     def get(self, outpoint: bytes) -> bytes | None:
-        packed = self._packed
-        # For one coin, even the disk is quicker than the packed coins.
-        if packed and not packed.is_written and (coin := packed.get(outpoint)):
+        if self._packed and (coin := self._packed.get(outpoint)):
             return coin
         with self._database.reporting_errors():
             return self._open.added.get(outpoint) or self._stored(outpoint)
@@ -193,7 +191,7 @@ class Coins:
         self.committed = tip
         if sealed.copied_bytes > _LARGE_FLUSH:
             self._database.write_out_memory_table()
-        # In this order: a restored coin is in `sealed.spent`, so its packed copy must count till then.
+        # In this order: a restored coin is in `sealed.spent`, so till then its packed copy must stay.
         self._sealed = _Changes()
         if self._packed:
             self._packed.note_written()

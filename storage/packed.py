@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ _GENERATION_SHIFT, _SIZE_SHIFT, _SIZE, _TAG = 24, 16, 0xFF, 0xFFFF
 _PLACE_BITS = 24  # no block has nearly so many inputs or outputs
 
 Numbers = NDArray[np.int64]
+_OneOrMany = TypeVar("_OneOrMany", int, Numbers)
 
 
 class PackedCoins:
@@ -38,11 +40,6 @@ class PackedCoins:
         self._open = self._unwritten = 1  # the generation of new coins, and the first that is not on disk
         self.open_count = 0
 
-    @property
-    def is_written(self) -> bool:
-        """The disk has every coin that is here."""
-        return not self.open_count and self._unwritten == self._open
-
     def add(self, coins: dict[bytes, bytes]) -> dict[bytes, bytes]:
         """None of them may be here already. Returns those that are too long or find no room."""
         points, values = list(coins), list(coins.values())
@@ -61,8 +58,12 @@ class PackedCoins:
         return {points[place]: values[place] for place in is_left.nonzero()[0].tolist()}
 
     def get(self, outpoint: bytes) -> bytes | None:
-        slots, _ = self._find([outpoint])
-        return next(self._coins_in(slots), None)
+        """Ten times as quick as `_find` for one. A block that lacks a coin asks this of each output."""
+        bucket, tag = self._home(hash(outpoint))
+        for slot, label in enumerate(self._buckets[bucket].tolist(), bucket * _WAYS):
+            if label & _TAG == tag and (row := self._rows[slot].tobytes())[: _POINT.itemsize] == outpoint:
+                return bytes(row[_POINT.itemsize :][: label >> _SIZE_SHIFT & _SIZE])
+        return None
 
     def take(self, outpoints: Sequence[bytes]) -> tuple[list[bytes | None], list[bytes]]:
         """Remove coins and return them, with None for each that is absent or is asked for a second time.
@@ -101,8 +102,10 @@ class PackedCoins:
             yield zip(points, self._coins_in(run), strict=True)
 
     def _hashes(self, outpoints: Sequence[bytes]) -> tuple[Numbers, Numbers]:
+        return self._home(np.fromiter(map(hash, outpoints), np.int64, len(outpoints)))
+
+    def _home(self, hashes: _OneOrMany) -> tuple[_OneOrMany, _OneOrMany]:
         """Each one's bucket, and its tag, which is never 0."""
-        hashes = np.fromiter(map(hash, outpoints), np.int64, len(outpoints))
         return (hashes >> 32 & 0xFFFFFFFF) * len(self._buckets) >> 32, hashes & _TAG | 1
 
     def _find(self, outpoints: Sequence[bytes]) -> tuple[Numbers, Numbers]:
