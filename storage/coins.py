@@ -85,7 +85,7 @@ class Coins:
     def __init__(self, source: Path | CoinSurvey) -> None:
         survey = CoinSurvey(source) if isinstance(source, Path) else source
         self._database = Database(
-            survey, bloom_filter_bits=10, block_size=1024, max_file_size=32 << 20, write_buffer_size=16 << 20
+            survey, bloom_filter_bits=10, max_file_size=32 << 20, write_buffer_size=16 << 20
         )
         self._open, self._sealed = _Changes(), _Changes()
         self._packed: PackedCoins | None = None
