@@ -74,6 +74,13 @@ def test_a_refusal_is_one_line_and_status_1(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_ctrl_c_during_the_start_gives_no_traceback():
+    code = "from validator.cli import daemon; import signal; "
+    code += "daemon._launch = lambda _: signal.default_int_handler(signal.SIGINT, None); daemon.main()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
 def test_run_reads_the_file_and_its_own_options_win(tmp_path):
     (tmp_path / "node").mkdir()
     (tmp_path / "node/bitcoin.conf").write_text(CONF + "maxmempool=7\r\nminrelaytxfee=0.002\r\n")

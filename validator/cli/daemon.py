@@ -21,7 +21,7 @@ from validator.cli.config.kinds import ConfigError
 from validator.cli.config.resolve import KNOWN, file_option, read_configuration, resolve
 from validator.cli.config.sources import Sources
 from validator.cli.logs import log_to_file, start_daemon_logging
-from validator.cli.output import explain
+from validator.cli.output import INTERRUPTED, explain
 from validator.consensus.headers import MAX_FUTURE_TIME
 from validator.node.settings import NodeSettings
 
@@ -39,6 +39,8 @@ def main() -> None:
     try:
         with whole_process():
             _launch(sys.argv[1:])
+    except KeyboardInterrupt:  # before the node listens for signals
+        sys.exit(INTERRUPTED)
     except Exception as error:
         message = (
             str(error) if isinstance(error, ConfigError | click.ClickException) else explain(error).message
