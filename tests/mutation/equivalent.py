@@ -35,6 +35,10 @@ _BY_FUNCTION = {
         "takes pos < long_run_at as False": SHORTCUT,
         "ignores not opcode": SHORTCUT,
     },
+    "script/numbers.py decode_number": {
+        "takes 0 < last < 128 as False": SHORTCUT,
+        "takes size == 1 as False": SHORTCUT,
+    },
     "script/numbers.py encode_number": {
         "shifted to n <= 0": "zero has been dealt with",
     },
@@ -57,6 +61,10 @@ _BY_FUNCTION = {
     "script/sighash.py SignatureHasher._hash_lists": {
         "shifted to len(tx.sequences) < _FEW_SEQUENCES": SHORTCUT
     },
+    "script/sighash.py SignatureHasher.segwit_message": {
+        "takes hash_type != self._segwit_type as True": SHORTCUT
+    },
+    "script/sighash.py SignatureHasher.taproot": {"takes hash_type != self._taproot_type as True": SHORTCUT},
     "script/templates.py is_p2pkh": {"ignores len(script) == 25": SHORTCUT},
     "script/verify.py verify_input": {
         "ignores program[0] == 0": SHORTCUT,

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from script import flags, taproot
+from script import flags, sighash, taproot
 from script.batch import BatchVerifier
 from script.curve import ORDER
 from script.encoding import with_length
@@ -15,6 +15,7 @@ from script.sighash import TAPROOT_HASH_TYPES
 from script.templates import pay_to_pubkey_hash
 from script.transaction import serialize_witness, witness_size
 from tests.support.scripts import BARE, KEYS, NATIVE, NESTED, TAPSCRIPT, Draft, Program, asm, der, outcome
+from tests.support.work import need_source
 
 KEY = KEYS[1]
 EVERY_FLAG = sum(flags.BY_NAME.values())
@@ -133,6 +134,19 @@ def test_each_list_of_sequence_numbers_has_its_own_hash(inputs):
         once = sha256(bytes(4 * inputs - 4) + last.to_bytes(4, "little"))
         assert draft.hasher().segwit_message(0, b"", 1)[36:68] == sha256(once)
         assert draft.hasher().taproot(0, 0, finish=bytes)[106:138] == once
+
+
+def test_a_change_of_hash_type_hashes_no_list_or_output_again(monkeypatch):
+    """Or signatures that take turns would cost their number times the transaction's size."""
+    need_source()
+    hasher, hashed = Draft(inputs=3, outputs=2).hasher(), []
+    monkeypatch.setattr(sighash, "sha256", lambda data: hashed.append(data) or sha256(data))
+    for _ in range(2):
+        hashed.clear()
+        for hash_type in TAPROOT_HASH_TYPES:
+            hasher.segwit(1, b"", hash_type)
+            hasher.taproot(1, hash_type)
+    assert set(map(len, hashed)) == {32}
 
 
 def leaf_forgeries():
