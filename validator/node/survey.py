@@ -157,7 +157,8 @@ class PeerSurvey(Part):
             return Standing(State.WAITING, f"no peer is reachable: {'; '.join(errors)}")
         if named or (node.discovery and not node.discovery.exhausted):
             return Standing(State.HEADERS, "connecting")
-        why = "none was found through DNS seeds or stored addresses" if node.discovery else "none is named"
+        where = " through DNS seeds or stored addresses" if self._chain.network.dns_seeds else ""
+        why = f"none was found{where}" if node.discovery else "none is named"
         return Standing(State.WAITING, f"no peer is reachable: {why}; name one with --connect")
 
     def _next_is_invalid(self) -> bool:
