@@ -77,6 +77,25 @@ def test_a_reorganisation_with_a_commit_after_each_block(tmp_path):
         assert_at(chain, NEW)
 
 
+def test_ctrl_c_while_closing_does_not_close_the_store_under_the_writer(tmp_path):
+    chain = Chain(tmp_path, REGTEST)
+    feed(chain, OLD.line())
+    gate, flush, wait = threading.Event(), chain.store.coins.flush, chain._committer.wait
+    chain.store.coins.flush = lambda *tip: gate.wait(120) and flush(*tip)
+    chain.request_commit()
+    chain.poll()
+
+    def interrupted():
+        chain._committer.wait = lambda: gate.set() or wait()
+        raise KeyboardInterrupt
+
+    chain._committer.wait = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        chain.close()
+    with Chain(tmp_path, REGTEST) as chain:
+        assert_at(chain, OLD)
+
+
 def test_the_writers_error_stops_the_chain_and_loses_nothing(tmp_path):
     def fail(*_):
         raise StorageError("the disk is full")

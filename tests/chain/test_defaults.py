@@ -33,16 +33,16 @@ V1 = "4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n1:name=systemd:/docker/ab
     [
         ({}, (16, 1024)),
         ({"cores": 2, "memory": 4 * GIB}, (2, 1024)),
-        ({"memory": GIB}, (2, 168)),
+        ({"memory": GIB}, (2, 112)),
         ({"memory": GIB // 4}, (1, 16)),
-        ({"address_space": GIB}, (2, 168)),
+        ({"address_space": GIB}, (2, 112)),
         ({"files": {"memory.max": "max", "cpu.max": "max 100000"}}, (16, 1024)),
-        ({"files": {"memory.max": GIB, "cpu.max": "50000 100000"}}, (1, 268)),
+        ({"files": {"memory.max": GIB, "cpu.max": "50000 100000"}}, (1, 240)),
         (
             {"groups": "0::/a/b", "files": {"a/memory.high": 2 * GIB, "a/b/cpu.max": "250000 100000"}},
-            (3, 836),
+            (3, 752),
         ),
-        ({"groups": V1, "files": {"memory/memory.limit_in_bytes": GIB}}, (2, 168)),
+        ({"groups": V1, "files": {"memory/memory.limit_in_bytes": GIB}}, (2, 112)),
         ({"groups": V1, "files": {"memory/docker/abc/memory.limit_in_bytes": 2**63 - 4096}}, (16, 1024)),
         (
             {"groups": V1, "files": {"cpu/cpu.cfs_quota_us": 400000, "cpu/cpu.cfs_period_us": 100000}},
@@ -56,4 +56,4 @@ def test_they_fit_the_tightest_limit(machine, facts, expected):
 
 
 def test_the_cache_leaves_room_for_the_workers_that_were_asked_for(machine):
-    assert default_resources(8, machine(memory=2 * GIB)) == (8, 336)
+    assert default_resources(8, machine(memory=2 * GIB)) == (8, 112)

@@ -281,8 +281,13 @@ class Chain:
             self._count_time(started, self.idle)
 
     def close(self) -> None:
-        with self._resources:
+        try:
             self.save()
+        finally:
+            if self._committer.is_writing:  # after Ctrl-C; the store must not close under the writer
+                with suppress(OSError, StorageError):
+                    self._committer.wait()
+            self._resources.close()
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """When the chain's state is made durable. `Store.commit` has the order in which it is written."""
 
 from collections.abc import Callable
-from threading import Thread
+from threading import Event, Thread
 from time import perf_counter
 
 from validator.chain.events import Committed, Events
@@ -28,7 +28,8 @@ class Committer:
         self._store, self._coins, self._utxos, self._events = store, store.coins, utxos, events
         self._coins.cache_limit, self._steady = cache_bytes, steady
         self._committed_at = steady()
-        self._writer: Thread | None = None
+        # Set as the writer ends. Once Ctrl-C has interrupted a `join`, Python takes the thread for ended.
+        self._written: Event | None = None
         self._outcome = Returned(None, None)  # of the last writer
         self._stalled_at: float | None = None  # since when blocks have waited for it
         self.requested = False
@@ -38,7 +39,7 @@ class Committer:
 
     @property
     def is_writing(self) -> bool:
-        return self._writer is not None
+        return self._written is not None
 
     @property
     def is_stalled(self) -> bool:
@@ -50,10 +51,10 @@ class Committer:
         return bool(self._store.tree.dirty) or self._utxos.tip is not self._store.committed_tip
 
     def cache_is_full(self) -> bool:
-        return self._coins.cache_bytes > self._coins.cache_limit * (1 if self._writer else FULL_SHARE)
+        return self._coins.cache_bytes > self._coins.cache_limit * (1 if self.is_writing else FULL_SHARE)
 
     def is_due(self, idle: bool) -> bool:
-        if self._writer:
+        if self.is_writing:
             return False
         if self.requested or self.cache_is_full():
             return True
@@ -63,13 +64,13 @@ class Committer:
     def begin(self) -> None:
         """No block may be ahead of the tip, since the stored coins are the head's."""
         tip, started = self._utxos.tip, perf_counter()
-        assert self._utxos.head is tip and not self._utxos.is_torn and not self._writer
+        assert self._utxos.head is tip and not self._utxos.is_torn and not self.is_writing
         self.requested = False
         self.begun += 1
         if self._coins.unsealed_bytes > LARGE_CACHE:
-            writer = Thread(target=self._write, args=[self._store.prepare_commit(tip)], name="commit")
-            writer.start()
-            self._writer = writer
+            written = Event()
+            Thread(target=self._write, args=[self._store.prepare_commit(tip), written], name="commit").start()
+            self._written = written
             self._count_pause(started)
         else:
             self._store.commit(tip)
@@ -79,27 +80,30 @@ class Committer:
     def poll(self) -> None:
         """End the commit if it has been written, and otherwise stall if the cache has overflowed."""
         self.wait(0)
-        if self._writer and not self.is_stalled and self.cache_is_full():
+        if self.is_writing and not self.is_stalled and self.cache_is_full():
             self._stalled_at = perf_counter()
 
     def wait(self, timeout: float | None = None) -> None:
         """End the commit that is being written, if it is done within this time. Its error is raised here."""
-        if not self._writer:
+        if not self._written:
             return
         started = perf_counter()
-        self._writer.join(timeout)
+        has_ended = self._written.wait(timeout)
         if not self.is_stalled:
             self.seconds += perf_counter() - started
-        if not self._writer.is_alive():
+        if has_ended:
             if self._stalled_at is not None:
                 self._count_pause(self._stalled_at)
-            self._writer = self._stalled_at = None
+            self._written = self._stalled_at = None
             if self._outcome.error:
                 raise self._outcome.error
             self._end()
 
-    def _write(self, write: Callable[[], None]) -> None:
-        self._outcome = Run(write, ()).outcome()
+    def _write(self, write: Callable[[], None], written: Event) -> None:
+        try:
+            self._outcome = Run(write, ()).outcome()
+        finally:
+            written.set()
 
     def _count_pause(self, since: float) -> None:
         pause = perf_counter() - since

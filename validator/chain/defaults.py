@@ -12,7 +12,7 @@ MOST_WORKERS = 16  # beyond this the serial step is the limit
 # All in MiB
 MOST_CACHE, LEAST_CACHE = 1024, 16
 MAIN_PROCESS = 400  # without the coin cache: the header tree, queues and LevelDB's buffers
-WORKER = 100
+WORKER = 128
 SHARE = 0.75  # of the memory that we may use; the rest is for the system, the mempool and large blocks
 
 
