@@ -149,6 +149,8 @@ def test_damage_that_is_met_in_use_names_the_same_cure(tmp_path):
     store = rows.RowStore(tmp_path)
     with pytest.raises(StorageError, match=r"delete .*, which is then built again"):
         list(map(store.get, written))
+    with pytest.raises(StorageError, match=r"delete .*, which is then built again"):
+        store.get_run(sorted(written))
     store.close(b"mark")
 
 
@@ -164,6 +166,17 @@ def test_a_table_that_is_harmed_while_in_use_does_not_pass_for_a_miss(tmp_path, 
     harm(table)
     with pytest.raises(StorageError, match=r"delete .*, which is then built again"):
         store.get(b"m")
+    store.close(b"mark")
+
+
+def test_a_run_of_rows_comes_from_the_disk_and_the_buffer_alike(tmp_path):
+    store = rows.RowStore(tmp_path)
+    store.add({b"a": b"1", b"b": b"not asked for", b"e": b"5"})
+    store.close(b"mark")
+    store = rows.RowStore(tmp_path)
+    store.add({b"c": b"3"})
+    assert store.get_run([b"a", b"c", b"d", b"e"]) == [b"1", b"3", None, b"5"]
+    assert store.get_run([]) == []
     store.close(b"mark")
 
 

@@ -1,7 +1,7 @@
 """BIP158's basic filter for each block, and BIP157's chain of filter headers."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -69,6 +69,11 @@ class FilterIndex(Index):
     def link(self, entry: Entry) -> FilterLink | None:
         row = self.rows.get(_key(_LINK, entry.height, entry.hash))
         return FilterLink(row[:32], row[32:]) if row else None
+
+    def headers(self, entries: Sequence[Entry]) -> list[bytes]:
+        """The filter headers of consecutive blocks, without those that have not been indexed."""
+        rows = self.rows.get_run([_key(_LINK, entry.height, entry.hash) for entry in entries])
+        return [row[32:] for row in rows if row]
 
 
 class PeerFilters:

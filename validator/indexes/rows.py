@@ -1,7 +1,7 @@
 """One index's database, behind a buffer that a thread writes out."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from operator import itemgetter
 from pathlib import Path
 
@@ -46,6 +46,15 @@ class RowStore:
         except StateDamaged as error:
             raise _with_cure(error, self._database.path) from None
         return row
+
+    def get_run(self, keys: list[bytes]) -> list[bytes | None]:
+        """For keys in order, with few others between them, whose rows are never written differently."""
+        found: Rows = {}
+        with suppress(StorageError), self._database.reporting_errors():  # `get` will meet the damage again
+            if keys:
+                handle = self._database.handle
+                found = dict(handle.iterator(start=keys[0], stop=keys[-1], verify_checksums=True))
+        return [found.get(key) or self.get(key) for key in keys]
 
     def add(self, rows: Rows, large_bytes: int = 0) -> None:
         self._buffer |= rows

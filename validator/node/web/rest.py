@@ -223,7 +223,7 @@ async def _filter_headers(ask: _Ask) -> object:
     entries = _run_of_blocks(ask, parts, "blockfilterheaders/<filtertype>/<blockhash>")
     index = _filter_index(ask, kind)
     await ask.context.node.caught_up(index)
-    headers = [link.header for entry in entries if (link := index.link(entry))]
+    headers = index.headers(entries)
     if len(headers) < len(entries):
         raise _not_found("Filter not found. Block filters are still in the process of being indexed.")
     return list(map(to_hex, headers)) if ask.wants_json() else b"".join(headers)
