@@ -66,6 +66,10 @@ def test_a_missing_coin_comes_after_earlier_transactions_scripts_and_before_its_
     assert failure(block, {7: None, 10: BAD}) == 7
 
 
+def test_a_coin_that_is_refused_before_its_script_runs_is_named_too(block):
+    assert failure(block, {7: Coin(199, True, 0, b"\x51").serialize()}) == 7
+
+
 def test_each_input_is_in_one_share(block):
     for place in (*range(7), COUNT - 1):
         found = [failure(block, {place: BAD}, (k, 3)) for k in range(3)]
