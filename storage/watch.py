@@ -10,7 +10,7 @@ _Stamp = tuple[int, int] | None
 
 
 class Watch:
-    """LevelDB never changes a table, so each is checked again only if its file changes."""
+    """LevelDB never changes a table, so each is checked again only if its file or the manifest changes."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -284,9 +284,9 @@ class Chain:
         try:
             self.save()
         finally:
-            if self._committer.is_writing:  # after Ctrl-C; the store must not close under the writer
-                with suppress(OSError, StorageError):
-                    self._committer.wait()
+            # Ctrl-C may have cut `save` short, and the store must not close under a writer.
+            with suppress(OSError, StorageError):
+                self._committer.wait()
             self._resources.close()
 
     def __enter__(self) -> Self:
